@@ -1,0 +1,100 @@
+"""One pass of the Rust criteria engine over a source, and its output as `Elpd` results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import _core
+from ._arguments import floats, whole_number
+from ._types import Array, Floats
+from .elpd import Elpd
+from .sources import Source
+from .units import Units
+
+
+@dataclass(frozen=True)
+class Tails:
+    """How tails are chosen. Unlike the core's rule, this can be sent to another process."""
+
+    r_eff: float | Floats | None
+    """None means that it is estimated from the chains."""
+    n_chains: int
+    tail_len: int | None = None
+    drop_ties: bool = False
+
+    @classmethod
+    def of(cls, source: Source, r_eff: Any, tail_len: int | None = None) -> "Tails":
+        if tail_len is not None:
+            tail_len = whole_number("tail_len", tail_len, 0)
+        if not isinstance(r_eff, str):
+            values = floats("r_eff", r_eff)
+            return cls(float(values) if values.ndim == 0 else values.flatten(), 1, tail_len)
+        if r_eff != "auto":
+            raise ValueError(
+                f'r_eff must be a number, one number per unit or "auto"; got {r_eff!r}'
+            )
+        if source.n_chains is None:
+            raise ValueError(
+                'r_eff="auto" needs chains: pass chains x draws x observations, or '
+                "r_eff=heldout.relative_eff(log_lik, chain_id)"
+            )
+        return cls(None, source.n_chains, tail_len)
+
+    def rule(self, n_draws: int, n_units: int) -> _core.TailRule:
+        return _core.TailRule(
+            n_draws, n_units, self.r_eff, self.n_chains, self.tail_len, self.drop_ties
+        )
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The per-unit arrays of one pass."""
+
+    source: Source
+    units: Units
+    tails: Tails | None
+    fields: dict[str, Array]
+
+    def loo(self) -> Elpd:
+        assert self.tails is not None
+        return self._result(
+            self.source.method,
+            self.fields["elpd_loo"],
+            p_i=self.fields["p_loo"],
+            mcse_i=self.fields["mcse"],
+            pareto_k=self.fields["pareto_k"],
+            n_eff=self.fields["n_eff"],
+            status_codes=self.fields["status"],
+            r_eff=self.fields.get("r_eff", self.tails.r_eff),
+            r_eff_estimated=self.tails.r_eff is None,
+        )
+
+    def waic(self) -> Elpd:
+        return self._result(
+            "waic", self.fields["lppd"] - self.fields["p_waic"], p_i=self.fields["p_waic"]
+        )
+
+    def _result(self, method: str, elpd_i: Floats, **fields: Any) -> Elpd:
+        coords = self.source.obs_coords if self.units.unit_of is None else None
+        return Elpd(
+            self.units, method, elpd_i, n_draws=self.source.n_draws, obs_coords=coords, **fields
+        )
+
+
+def score(
+    source: Source,
+    group: Any,
+    tails: Tails | None,
+    *,
+    waic: bool = False,
+    mean: bool = False,
+    chunk_size: int | None = None,
+    threads: int | None = None,
+) -> Scores:
+    """PSIS-LOO is computed if there are `tails`."""
+    units = source.units(group)
+    group_of = None if group is None else units.unit_of
+    rule = None if tails is None else tails.rule(source.n_draws, len(units))
+    scorer = _core.Scorer(source.n_draws, source.n_obs, group_of, rule, waic, mean)
+    for _, block in source.blocks(chunk_size):
+        scorer.push(block, threads)
+    return Scores(source, units, tails, scorer.finish())

@@ -1,0 +1,155 @@
+//! Normalised log weights for every draw, for callers that need more than the fused summaries.
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::{Kernel, Moments, Smoothed, Status, TailRule, ZERO_WEIGHT, moments, smooth};
+use crate::columns::{Columns, for_each_column};
+use crate::error::{non_finite_name, require_finite};
+use crate::simd::{self, LANES, load, splat, starts, store};
+use crate::{Result, Runner, invalid};
+
+/// What the columns hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    /// Log importance ratios; -inf is a zero weight.
+    LogRatios,
+    /// Log-likelihoods, whose negatives are the leave-one-out log ratios.
+    LogLik,
+}
+
+/// How far one column's weights can be trusted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Diagnostics {
+    pub pareto_k: f64,
+    pub n_eff: f64,
+    pub tail_len: usize,
+    pub status: Status,
+}
+
+/// Smooths every column of `source` into `output`, which holds one column after another. Columns are
+/// numbered from `first` in `rule` and in errors.
+pub fn log_weights(
+    runner: &Runner,
+    source: &dyn Columns,
+    input: Input,
+    first: usize,
+    rule: &TailRule,
+    output: &mut [f64],
+) -> Result<Vec<Diagnostics>> {
+    let (level, n_columns) = (runner.level, source.n_columns());
+    if source.n_draws() < 2 || output.len() != source.n_draws() * n_columns {
+        return Err(invalid!("need at least 2 draws, and room for one weight per draw and column"));
+    }
+    let mut outputs: Vec<_> = output
+        .chunks_mut(source.n_draws())
+        .map(|weights| (weights, Diagnostics::default()))
+        .collect();
+    for_each_column(
+        runner,
+        source,
+        0..n_columns,
+        &mut outputs,
+        Kernel::default,
+        |kernel, index, column, (weights, diagnostics)| {
+            *diagnostics = dispatch!(level, simd => smooth_ratios(simd, kernel, column, input, first + index, rule, weights))?;
+            Ok(())
+        },
+    )?;
+    Ok(outputs.into_iter().map(|(_, diagnostics)| diagnostics).collect())
+}
+
+/// Writes one column's normalised log weights. Log ratios in `column` are negated in place.
+#[simd]
+pub fn smooth_ratios<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    column: &mut [f64],
+    input: Input,
+    unit: usize,
+    rule: &TailRule,
+    log_weights: &mut [f64],
+) -> Result<Diagnostics> {
+    if input == Input::LogRatios {
+        simd::map_in_place(
+            simd,
+            column,
+            #[inline(always)]
+            |ratio| ratio.simd_eq(f64::NEG_INFINITY).select(splat(simd, ZERO_WEIGHT), -ratio),
+        );
+    }
+    let Some(moments) = moments(simd, column) else {
+        if input == Input::LogLik {
+            require_finite("log_lik", column, unit)?;
+        }
+        let draw = column.iter().position(|value| !value.is_finite()).unwrap_or(0);
+        let value = non_finite_name(-column[draw]);
+        return Err(invalid!(
+            "log_ratios has {value} at draw {draw}, column {unit}: a log ratio must be finite, or -inf for a zero weight"
+        ));
+    };
+    if moments.min == ZERO_WEIGHT {
+        return Err(invalid!(
+            "column {unit} has no finite log ratio, so its weights cannot be normalised"
+        ));
+    }
+    let tail = rule.tail(simd, kernel, unit, column, &moments);
+    let smoothed = smooth(simd, kernel, column, &moments, tail);
+    to_log_weights(simd, kernel, column, &moments, &smoothed, log_weights);
+    Ok(Diagnostics {
+        pareto_k: smoothed.pareto_k,
+        n_eff: smoothed.n_eff,
+        tail_len: tail.len,
+        status: smoothed.status,
+    })
+}
+
+/// The normalised log weights of the column that `kernel` has just smoothed.
+#[simd]
+pub fn to_log_weights<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    column: &[f64],
+    moments: &Moments,
+    smoothed: &Smoothed,
+    log_weights: &mut [f64],
+) {
+    let Kernel { tail, log_weights: tail_weights, tail_draws, ties_seen, .. } = kernel;
+    let (len, cutoff, total) = (kernel.tail_len, kernel.cutoff, smoothed.log_total_weight);
+    // Which vectors hold a tail draw is unpredictable, so note their masks without branching.
+    tail_draws.resize(column.len().div_ceil(LANES) + 1, 0);
+    let mut n_noted = 0;
+    for start in starts(column.len()) {
+        let x = load(simd, column, start, f64::NAN);
+        let raw = (splat(simd, moments.min) - x) - total;
+        store(
+            x.simd_eq(ZERO_WEIGHT).select(splat(simd, f64::NEG_INFINITY), raw),
+            log_weights,
+            start,
+        );
+        let in_tail = x.simd_le(cutoff).to_bitmask() as usize;
+        tail_draws[n_noted] = (start << LANES) | in_tail;
+        n_noted += usize::from(in_tail != 0);
+    }
+    if smoothed.status != Status::Ok {
+        return;
+    }
+    // Among equal ratios the later draw ranks higher, so walk backwards.
+    let tail = &tail[..len];
+    ties_seen.clear();
+    ties_seen.resize(len + 1, 0);
+    for &noted in tail_draws[..n_noted].iter().rev() {
+        let (start, mut lanes) = (noted >> LANES, noted as u8);
+        while let Some(lane) = lanes.checked_ilog2() {
+            lanes ^= 1 << lane;
+            let draw = start + lane as usize;
+            let first_equal = tail.partition_point(|&x| x < column[draw]);
+            let rank = first_equal + ties_seen[first_equal];
+            ties_seen[first_equal] += 1;
+            if rank < len {
+                log_weights[draw] = tail_weights[rank] - total;
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Vector exp and log, within 2 ULP (3 for `exp_m1`). Arguments must not be NaN.
+//!
+//! The coefficients are Chebyshev fits in f^2 on the reduced range, with errors near 1e-17.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use fearless_simd::prelude::*;
+
+use super::{Vector, splat};
+
+/// log 2, split so that a whole multiple of the high part is exact.
+const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+/// Adding this rounds to an integer n and leaves n + 1023 in the low mantissa bits.
+const ROUNDER: f64 = 6_755_399_441_055_744.0 + 1023.0;
+const TWO_TO_52: f64 = 4_503_599_627_370_496.0;
+const MANTISSA_BITS: u64 = (1 << 52) - 1;
+
+/// (cosh f - 1) / f^2
+const COSH: [f64; 5] = [
+    2.7620088445409746e-7,
+    2.4801521295954376e-5,
+    0.0013888888917213717,
+    0.04166666666662413,
+    0.5000000000000001,
+];
+/// (sinh f / f - 1) / f^2
+const SINH: [f64; 5] = [
+    2.510038549551032e-8,
+    2.7557268459997064e-6,
+    0.00019841269863053618,
+    0.008333333333330062,
+    0.16666666666666669,
+];
+/// (2 atanh s / s - 2) / s^2
+const ATANH: [f64; 7] = [
+    0.14616585424888623,
+    0.15331710618210773,
+    0.18182889455674947,
+    0.22222211130259878,
+    0.2857142862600327,
+    0.39999999999899444,
+    0.666666666666667,
+];
+
+/// Horner's rule, highest power first.
+#[inline(always)]
+pub fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f64; N]) -> Vector<S> {
+    let mut value = splat(x.simd, coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        value = value.mul_add(x, coefficient);
+    }
+    value
+}
+
+/// exp(x) = 2^n (1 + even + odd), with the even and odd parts in the reduced argument kept apart.
+struct Reduced<S: Simd> {
+    two_to_n: Vector<S>,
+    even: Vector<S>,
+    odd: Vector<S>,
+}
+
+#[inline(always)]
+fn reduce<S: Simd>(x: Vector<S>) -> Reduced<S> {
+    let rounded = x.mul_add(LOG2_E, ROUNDER);
+    let n = rounded - ROUNDER;
+    let f = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
+    let square = f * f;
+    Reduced {
+        two_to_n: Vector::from_bits(rounded.to_bits() << 52),
+        even: square * polynomial(square, COSH),
+        odd: (f * square).mul_add(polynomial(square, SINH), f),
+    }
+}
+
+/// exp(x); zero below -708.8 and infinite above 709.4.
+#[inline(always)]
+pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let Reduced { two_to_n, even, odd } = reduce(x.max(-709.0).min(710.0));
+    two_to_n * (even + odd + 1.0)
+}
+
+/// exp(x) - 1, accurate near zero. It saturates at x = 709.
+#[inline(always)]
+pub fn exp_m1<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let Reduced { two_to_n, even, odd } = reduce(x.max(-709.0).min(709.0));
+    two_to_n.mul_add(even + odd, two_to_n - 1.0)
+}
+
+/// exp(x) and exp(-x) for little more than the price of one. Needs |x| <= 708.
+#[inline(always)]
+pub fn exp_and_reciprocal<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let Reduced { two_to_n, even, odd } = reduce(x);
+    let two_to_minus_n =
+        Vector::from_bits(splat(x.simd, 1.0).to_bits() + 1.0_f64.to_bits() - two_to_n.to_bits());
+    let cosh = even + 1.0;
+    (two_to_n * (cosh + odd), two_to_minus_n * (cosh - odd))
+}
+
+/// A positive normal x as (m, n), where x = m 2^n and m lies in [sqrt(1/2), sqrt(2)).
+#[inline(always)]
+pub fn split_exponent<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let lowest = FRAC_1_SQRT_2.to_bits();
+    let bits = x.to_bits() + (1.0_f64.to_bits() - lowest);
+    let exponent = Vector::from_bits((bits >> 52) | TWO_TO_52.to_bits()) - (TWO_TO_52 + 1023.0);
+    (Vector::from_bits((bits & MANTISSA_BITS) + lowest), exponent)
+}
+
+/// log(x) for a positive, normal, finite x.
+#[inline(always)]
+pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let (mantissa, exponent) = split_exponent(x);
+    let f = mantissa - 1.0;
+    let s = f / (mantissa + 1.0);
+    let square = s * s;
+    // log(1 + f) = 2 atanh s, and 2s = f - s f.
+    let correction = s * square.mul_sub(polynomial(square, ATANH), f);
+    exponent.mul_add(LN_2_HIGH, f + exponent.mul_add(LN_2_LOW, correction))
+}
+
+/// log(1 + x) for a finite x > -1, accurate near zero.
+#[inline(always)]
+pub fn ln_1p<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let rounded = x + 1.0;
+    ln(rounded) + (x - (rounded - 1.0)) / rounded
+}

@@ -1,0 +1,188 @@
+//! SIMD building blocks. A kernel is written once over [`Vector`] and compiled for every level.
+//!
+//! Vectors have eight lanes at every level, so sums are taken in the same order on every CPU; the
+//! levels differ only in whether a multiply-add is fused.
+
+pub mod math;
+pub mod select;
+pub mod sort;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, f64x8};
+use fearless_simd_macros::simd;
+
+pub const LANES: usize = 8;
+pub type Vector<S> = f64x8<S>;
+
+/// The levels that this CPU can run, by name, best first.
+pub fn available_levels() -> Vec<(&'static str, Level)> {
+    let best = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let levels = [
+        best.as_avx512().map(|token| ("avx512", Level::Avx512(token))),
+        best.as_avx2().map(|token| ("avx2", Level::Avx2(token))),
+        best.as_sse4_2().map(|token| ("sse4.2", Level::Sse4_2(token))),
+        Some(("baseline", Level::baseline())),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let levels = [Some(("baseline", best))];
+    levels.into_iter().flatten().collect()
+}
+
+/// The level named by `HELDOUT_SIMD` if this CPU has it, and otherwise the best one.
+pub fn named_level() -> (&'static str, Level) {
+    let levels = available_levels();
+    let wanted = std::env::var("HELDOUT_SIMD").unwrap_or_default();
+    *levels.iter().find(|(name, _)| wanted.eq_ignore_ascii_case(name)).unwrap_or(&levels[0])
+}
+
+pub fn level() -> Level {
+    named_level().1
+}
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f64) -> Vector<S> {
+    Vector::splat(simd, value)
+}
+
+/// The vector at `values[start..]`, with `padding` in the lanes past the end.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, values: &[f64], start: usize, padding: f64) -> Vector<S> {
+    match values.get(start..start + LANES) {
+        Some(whole) => Vector::from_slice(simd, whole),
+        None => Vector::load_array(simd, padded(&values[start..], padding)),
+    }
+}
+
+#[cold]
+fn padded(rest: &[f64], padding: f64) -> [f64; LANES] {
+    std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(padding))
+}
+
+/// Writes the lanes that fit at `values[start..]`.
+#[inline(always)]
+pub fn store<S: Simd>(vector: Vector<S>, values: &mut [f64], start: usize) {
+    match values.get_mut(start..start + LANES) {
+        Some(whole) => vector.store_slice(whole),
+        None => store_partial(vector.to_array(), &mut values[start..]),
+    }
+}
+
+#[cold]
+fn store_partial(lanes: [f64; LANES], rest: &mut [f64]) {
+    rest.iter_mut().zip(lanes).for_each(|(slot, lane)| *slot = lane);
+}
+
+/// `vector` with zeros in the lanes at or past `len`, given that it was loaded from `start`.
+#[inline(always)]
+pub fn zero_past<S: Simd>(vector: Vector<S>, start: usize, len: usize) -> Vector<S> {
+    let simd = vector.simd;
+    let lane = Vector::load_array(simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    lane.simd_lt((len - start) as i64 as f64).select(vector, splat(simd, 0.0))
+}
+
+/// The start of each vector in a slice of `len` values.
+#[inline(always)]
+pub fn starts(len: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(LANES)).map(|index| index * LANES)
+}
+
+/// Calls `visit` on each vector of `values`; the last is filled up with `padding`. Mark the closure
+/// `#[inline(always)]`, or it is compiled for the baseline level.
+#[inline(always)]
+pub fn for_each<S: Simd>(simd: S, values: &[f64], padding: f64, mut visit: impl FnMut(Vector<S>)) {
+    let (whole, rest) = values.as_chunks::<LANES>();
+    for lanes in whole {
+        visit(Vector::load_array_ref(simd, lanes));
+    }
+    if !rest.is_empty() {
+        visit(Vector::load_array(simd, padded(rest, padding)));
+    }
+}
+
+/// Replaces each value by `map` of it. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn map_in_place<S: Simd>(
+    simd: S,
+    values: &mut [f64],
+    mut map: impl FnMut(Vector<S>) -> Vector<S>,
+) {
+    for start in starts(values.len()) {
+        store(map(load(simd, values, start, values[start])), values, start);
+    }
+}
+
+/// The largest of some values, none of them NaN.
+#[simd]
+pub fn max<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let mut largest = splat(simd, f64::NEG_INFINITY);
+    for_each(
+        simd,
+        values,
+        f64::NEG_INFINITY,
+        #[inline(always)]
+        |x| largest = largest.max(x),
+    );
+    largest.reduce_max()
+}
+
+#[simd]
+pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let mut total = splat(simd, 0.0);
+    for_each(
+        simd,
+        values,
+        0.0,
+        #[inline(always)]
+        |x| total += x,
+    );
+    total.reduce_sum()
+}
+
+/// The inner product of two slices of one length.
+#[simd]
+pub fn dot<S: Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
+    let right = &right[..left.len()];
+    let (left_pairs, left_rest) = left.as_chunks::<{ 2 * LANES }>();
+    let (right_pairs, right_rest) = right.as_chunks::<{ 2 * LANES }>();
+    let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
+    for (a, b) in left_pairs.iter().zip(right_pairs) {
+        even = load(simd, a, 0, 0.0).mul_add(load(simd, b, 0, 0.0), even);
+        odd = load(simd, a, LANES, 0.0).mul_add(load(simd, b, LANES, 0.0), odd);
+    }
+    let rest: f64 = left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum();
+    (even + odd).reduce_sum() + rest
+}
+
+/// The sum of exp(value - shift).
+#[simd]
+pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
+    let mut total = splat(simd, 0.0);
+    for_each(
+        simd,
+        values,
+        f64::NEG_INFINITY,
+        #[inline(always)]
+        |x| total += math::exp(x - shift),
+    );
+    total.reduce_sum()
+}
+
+/// log(sum(exp(values))) of values that are not NaN.
+#[inline(always)]
+pub fn log_sum_exp<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let largest = max(simd, values);
+    if largest.is_finite() { largest + sum_exp(simd, values, largest).ln() } else { largest }
+}
+
+/// Hints that `values[index]` will be read soon. The index may be out of bounds.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    let _address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and x86-64 always has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}

@@ -1,0 +1,119 @@
+//! The smallest few values of a long column, in order, without sorting the column.
+//!
+//! Each round keeps the values below a pivot taken from a small sample, until what is left fits a
+//! sorting network. Pivots are values of the column, so ties end the search early. An ordering that
+//! defeats the samples falls back to the standard library's linear-time selection.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::sort::{MIN_LEN, sort_into};
+use super::{LANES, for_each, splat};
+
+const SAMPLE: usize = MIN_LEN;
+const MAX_ROUNDS: usize = 12;
+
+/// Buffers that are reused from column to column.
+#[derive(Default)]
+pub struct Selector {
+    kept: Vec<f64>,
+    spare: Vec<f64>,
+}
+
+/// Fills `smallest` with the smallest `smallest.len()` of `values`, ascending. No value may be NaN.
+#[simd]
+pub fn smallest_sorted<S: Simd>(
+    simd: S,
+    selector: &mut Selector,
+    values: &[f64],
+    smallest: &mut [f64],
+) {
+    let wanted = smallest.len();
+    let capacity = (wanted + wanted / 6).next_power_of_two().max(MIN_LEN);
+    let Selector { kept, spare } = selector;
+    for buffer in [&mut *kept, &mut *spare] {
+        buffer.resize(buffer.len().max(values.len().max(capacity) + LANES), 0.0);
+    }
+    let (mut count, mut ceiling, mut round) = (values.len(), f64::INFINITY, 0);
+    while count > capacity && round < MAX_ROUNDS {
+        let candidates = if round == 0 { values } else { &kept[..count] };
+        let Some(narrowed) = narrow(simd, candidates, wanted, spare) else { break };
+        (count, ceiling) = narrowed;
+        std::mem::swap(kept, spare);
+        round += 1;
+    }
+    if round == 0 {
+        kept[..count].copy_from_slice(values);
+    }
+    if count > capacity {
+        kept[..count].select_nth_unstable_by(wanted, f64::total_cmp);
+        count = wanted;
+    }
+    // If fewer than `wanted` are left, the rest equal the last pivot.
+    let network = &mut kept[..count.max(wanted).next_power_of_two().max(MIN_LEN)];
+    network[count..].fill(ceiling);
+    sort_into(simd, network, smallest);
+}
+
+/// Copies to `below` the candidates under a pivot that at least `wanted` of them do not exceed.
+/// Returns their number and the pivot.
+#[inline(always)]
+fn narrow<S: Simd>(
+    simd: S,
+    candidates: &[f64],
+    wanted: usize,
+    below: &mut [f64],
+) -> Option<(usize, f64)> {
+    let mut sample: [f64; SAMPLE] =
+        std::array::from_fn(|index| candidates[(2 * index + 1) * candidates.len() / (2 * SAMPLE)]);
+    let mut pivots = [0.0; SAMPLE];
+    sort_into(simd, &mut sample, &mut pivots);
+    let share = wanted as f64 / candidates.len() as f64;
+    let expected = share * SAMPLE as f64;
+    let mut rank =
+        ((expected + 1.2 * (expected * (1.0 - share)).sqrt() + 0.5) as usize).min(SAMPLE - 1);
+    let mut step = 2;
+    loop {
+        let pivot = pivots[rank];
+        let count = keep_below(simd, candidates, pivot, below);
+        if count >= wanted || count_at_most(simd, candidates, pivot) >= wanted {
+            return Some((count, pivot));
+        }
+        if pivot == pivots[SAMPLE - 1] {
+            return None;
+        }
+        rank = (rank + step).max(pivots.partition_point(|&other| other <= pivot)).min(SAMPLE - 1);
+        step *= 2;
+    }
+}
+
+/// `below` needs a vector's length of slack.
+#[simd]
+fn keep_below<S: Simd>(simd: S, values: &[f64], pivot: f64, below: &mut [f64]) -> usize {
+    let mut count = 0;
+    let mut vectors = values.chunks_exact(S::f64s::LEN);
+    for lanes in &mut vectors {
+        let vector = S::f64s::from_slice(simd, lanes);
+        let mask = vector.simd_lt(pivot);
+        vector.compress(mask).store_slice(&mut below[count..count + S::f64s::LEN]);
+        count += mask.to_bitmask().count_ones() as usize;
+    }
+    for &value in vectors.remainder() {
+        below[count] = value;
+        count += usize::from(value < pivot);
+    }
+    count
+}
+
+#[inline(always)]
+fn count_at_most<S: Simd>(simd: S, values: &[f64], limit: f64) -> usize {
+    let mut count = splat(simd, 0.0);
+    for_each(
+        simd,
+        values,
+        f64::NAN,
+        #[inline(always)]
+        |x| count += x.simd_le(limit).select(splat(simd, 1.0), splat(simd, 0.0)),
+    );
+    count.reduce_sum() as usize
+}
