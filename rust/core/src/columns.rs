@@ -8,9 +8,10 @@ use crate::error::grow;
 use crate::simd::LANES;
 use crate::{Result, Runner};
 
-/// Wide enough that a strip of a row-major matrix reads whole cache lines, and small enough for cache.
-const TILE_CELLS: usize = 128 * 1024;
-const MAX_WIDTH: usize = 64;
+/// 4 MB. Memory delivers a wide strip of a row-major matrix faster than a narrow one, which gains
+/// more than staying in the L2 cache would.
+const TILE_CELLS: usize = 512 * 1024;
+const MAX_WIDTH: usize = 128;
 /// For very many draws a tile is narrower than a cache line, sooner than larger than this.
 const MAX_TILE_CELLS: usize = 1024 * 1024;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f64x2};
 use fearless_simd_macros::simd;
 use ndarray::ArrayViewD;
 
@@ -13,8 +13,7 @@ use crate::{Result, invalid};
 
 /// Above what samplers produce; one column of that length and its scratch take about 300 MB.
 pub const MAX_DRAWS: usize = 10_000_000;
-/// How many rows ahead of the copy to ask memory for.
-const PREFETCH_ROWS: usize = 2 * LANES;
+const BANDS_AHEAD: usize = 2;
 
 /// The memory under a matrix.
 #[derive(Clone, Copy)]
@@ -205,23 +204,33 @@ fn transfer<S: Simd, T: Copy + Into<f64>, const ADD: bool>(
         return sink.all_finite();
     }
     let span = columns.iter().map(|column| column.from + 1).max().unwrap_or(0);
-    // A narrow strip of a wide matrix is a pattern that hardware prefetchers miss.
-    let mut lines: Vec<usize> = Vec::new();
-    if !ADD {
-        lines.extend(columns.iter().map(|column| column.from));
-        lines.dedup_by(|next, kept| next.abs_diff(*kept) * size_of::<T>() < 64);
-        lines.extend(columns.last().map(|column| column.from));
-    }
     let (bands, rest) = offsets.as_chunks::<LANES>();
+    let side_by_side = !ADD && columns.windows(2).all(|pair| pair[1].from == pair[0].from + 1);
+    let (pairs, singles) = if side_by_side { columns.as_chunks::<2>() } else { (&[][..], columns) };
     for (band, band_offsets) in bands.iter().enumerate() {
-        for &row in offsets.iter().skip(band * LANES + PREFETCH_ROWS).take(LANES) {
-            lines.iter().for_each(|line| prefetch(values, row + line));
-        }
         let rows: [&[T]; LANES] = std::array::from_fn(
             #[inline(always)]
             |lane| &values[band_offsets[lane]..][..span],
         );
-        for column in columns {
+        // Hardware prefetchers miss a strip of a wide matrix. Asking for two rows at each step covers
+        // every cache line of a later band at an even pace.
+        let later = bands.get(band + BANDS_AHEAD).unwrap_or(band_offsets).as_chunks::<2>().0;
+        for (step, [left, right]) in pairs.iter().enumerate() {
+            later[step % 4].iter().for_each(|row| prefetch(values, row + left.from));
+            let (mut lefts, mut rights) = ([0.0; LANES], [0.0; LANES]);
+            for lane in (0..LANES).step_by(2) {
+                let (first, second) = two_at(simd, rows[lane], left.from).interleave(two_at(
+                    simd,
+                    rows[lane + 1],
+                    left.from,
+                ));
+                first.store_slice(&mut lefts[lane..lane + 2]);
+                second.store_slice(&mut rights[lane..lane + 2]);
+            }
+            sink.put(left.to + band * LANES, lefts);
+            sink.put(right.to + band * LANES, rights);
+        }
+        for column in singles {
             sink.put(
                 column.to + band * LANES,
                 std::array::from_fn(
@@ -237,6 +246,12 @@ fn transfer<S: Simd, T: Copy + Into<f64>, const ADD: bool>(
         }
     }
     sink.all_finite()
+}
+
+#[inline(always)]
+fn two_at<S: Simd, T: Copy + Into<f64>>(simd: S, row: &[T], first: usize) -> f64x2<S> {
+    let two = &row[first..first + 2];
+    f64x2::load_array(simd, [two[0].into(), two[1].into()])
 }
 
 /// Where transferred values go. The probe turns NaN once it meets a value that is not finite.

@@ -8,9 +8,9 @@ use fearless_simd_macros::simd;
 
 use super::pareto::{self, Fitter, MIN_TAIL, Pareto};
 use super::{Moments, Status, Tail};
-use crate::simd::math::{exp, exp_and_reciprocal, exp_m1, ln};
+use crate::simd::math::{Reduced, exp, exp_m1, ln};
 use crate::simd::select::{Selector, smallest_sorted};
-use crate::simd::{self, LANES, for_each, load, splat, starts, store, zero_past};
+use crate::simd::{self, LANES, load, pipelined, splat, starts, store, zero_past};
 
 /// The log-likelihood that stands for a log ratio of -inf.
 pub const ZERO_WEIGHT: f64 = f64::MAX;
@@ -216,15 +216,15 @@ struct Body {
 #[simd]
 fn sum_body<S: Simd>(simd: S, column: &[f64], cutoff: f64) -> Body {
     let [mut excess, mut squared_excess, mut likelihood] = [splat(simd, 0.0); 3];
-    for_each(
+    pipelined(
         simd,
         column,
         cutoff,
         #[inline(always)]
+        |x| Reduced::new((x - cutoff).max(0.0).min(MAX_SPAN)),
+        #[inline(always)]
         |x| {
-            let (relative_likelihood, relative_weight) =
-                exp_and_reciprocal((x - cutoff).max(0.0).min(MAX_SPAN));
-            let above = relative_weight - 1.0;
+            let (relative_likelihood, above) = x.exp_and_reciprocal_m1();
             excess += above;
             squared_excess = above.mul_add(above, squared_excess);
             likelihood += relative_likelihood;

@@ -43,58 +43,77 @@ const ATANH: [f64; 7] = [
     0.666666666666667,
 ];
 
-/// Horner's rule, highest power first.
+/// A polynomial with the highest power first, two terms at a step for low latency.
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f64; N]) -> Vector<S> {
-    let mut value = splat(x.simd, coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        value = value.mul_add(x, coefficient);
+    let square = x * x;
+    let (first, rest) = coefficients.split_at(2 - N % 2);
+    let mut value = splat(x.simd, first[0]);
+    if N.is_multiple_of(2) {
+        value = value.mul_add(x, first[1]);
+    }
+    for pair in rest.as_chunks::<2>().0 {
+        value = value.mul_add(square, x.mul_add(pair[0], pair[1]));
     }
     value
 }
 
-/// exp(x) = 2^n (1 + even + odd), with the even and odd parts in the reduced argument kept apart.
-struct Reduced<S: Simd> {
+/// An argument of exp as n log 2 + f, with |f| <= log(2) / 2.
+#[derive(Clone, Copy)]
+pub struct Reduced<S: Simd> {
     two_to_n: Vector<S>,
-    even: Vector<S>,
-    odd: Vector<S>,
+    f: Vector<S>,
 }
 
-#[inline(always)]
-fn reduce<S: Simd>(x: Vector<S>) -> Reduced<S> {
-    let rounded = x.mul_add(LOG2_E, ROUNDER);
-    let n = rounded - ROUNDER;
-    let f = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
-    let square = f * f;
-    Reduced {
-        two_to_n: Vector::from_bits(rounded.to_bits() << 52),
-        even: square * polynomial(square, COSH),
-        odd: (f * square).mul_add(polynomial(square, SINH), f),
+impl<S: Simd> Reduced<S> {
+    /// Needs -709 <= x <= 710.
+    #[inline(always)]
+    pub fn new(x: Vector<S>) -> Self {
+        let rounded = x.mul_add(LOG2_E, ROUNDER);
+        let n = rounded - ROUNDER;
+        let f = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
+        Self { two_to_n: Vector::from_bits(rounded.to_bits() << 52), f }
+    }
+
+    /// exp(f) - 1
+    #[inline(always)]
+    fn fraction(self) -> Vector<S> {
+        let square = self.f * self.f;
+        square.mul_add(self.f.mul_add(polynomial(square, SINH), polynomial(square, COSH)), self.f)
+    }
+
+    #[inline(always)]
+    pub fn exp(self) -> Vector<S> {
+        self.two_to_n * (self.fraction() + 1.0)
+    }
+
+    /// exp(x) and exp(-x) - 1, for little more than the price of one. Needs |x| <= 708.
+    #[inline(always)]
+    pub fn exp_and_reciprocal_m1(self) -> (Vector<S>, Vector<S>) {
+        let Self { two_to_n, f } = self;
+        let one = splat(f.simd, 1.0);
+        let two_to_minus_n = Vector::from_bits(one.to_bits() + one.to_bits() - two_to_n.to_bits());
+        let square = f * f;
+        let cosh = square.mul_add(polynomial(square, COSH), one);
+        let sinh_over_f = square.mul_add(polynomial(square, SINH), one);
+        (
+            two_to_n * f.mul_add(sinh_over_f, cosh),
+            two_to_minus_n.mul_sub((-f).mul_add(sinh_over_f, cosh), one),
+        )
     }
 }
 
 /// exp(x); zero below -708.8 and infinite above 709.4.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
-    let Reduced { two_to_n, even, odd } = reduce(x.max(-709.0).min(710.0));
-    two_to_n * (even + odd + 1.0)
+    Reduced::new(x.max(-709.0).min(710.0)).exp()
 }
 
 /// exp(x) - 1, accurate near zero. It saturates at x = 709.
 #[inline(always)]
 pub fn exp_m1<S: Simd>(x: Vector<S>) -> Vector<S> {
-    let Reduced { two_to_n, even, odd } = reduce(x.max(-709.0).min(709.0));
-    two_to_n.mul_add(even + odd, two_to_n - 1.0)
-}
-
-/// exp(x) and exp(-x) for little more than the price of one. Needs |x| <= 708.
-#[inline(always)]
-pub fn exp_and_reciprocal<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
-    let Reduced { two_to_n, even, odd } = reduce(x);
-    let two_to_minus_n =
-        Vector::from_bits(splat(x.simd, 1.0).to_bits() + 1.0_f64.to_bits() - two_to_n.to_bits());
-    let cosh = even + 1.0;
-    (two_to_n * (cosh + odd), two_to_minus_n * (cosh - odd))
+    let reduced = Reduced::new(x.max(-709.0).min(709.0));
+    reduced.two_to_n.mul_add(reduced.fraction(), reduced.two_to_n - 1.0)
 }
 
 /// A positive normal x as (m, n), where x = m 2^n and m lies in [sqrt(1/2), sqrt(2)).

@@ -100,6 +100,27 @@ pub fn for_each<S: Simd>(simd: S, values: &[f64], padding: f64, mut visit: impl 
     }
 }
 
+/// [`for_each`] in two stages, with `prepare` run one vector ahead of `finish`. That halves a long
+/// chain of dependent operations, which would otherwise fill the CPU's scheduler and stall it.
+#[inline(always)]
+pub fn pipelined<S: Simd, Prepared>(
+    simd: S,
+    values: &[f64],
+    padding: f64,
+    prepare: impl Fn(Vector<S>) -> Prepared,
+    mut finish: impl FnMut(Prepared),
+) {
+    let mut waiting = prepare(load(simd, values, 0, padding));
+    for_each(
+        simd,
+        values.get(LANES..).unwrap_or_default(),
+        padding,
+        #[inline(always)]
+        |x| finish(std::mem::replace(&mut waiting, prepare(x))),
+    );
+    finish(waiting);
+}
+
 /// Replaces each value by `map` of it. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn map_in_place<S: Simd>(
@@ -154,16 +175,18 @@ pub fn dot<S: Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
     (even + odd).reduce_sum() + rest
 }
 
-/// The sum of exp(value - shift).
+/// The sum of exp(value - shift), for a shift that no value exceeds.
 #[simd]
 pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
     let mut total = splat(simd, 0.0);
-    for_each(
+    pipelined(
         simd,
         values,
         f64::NEG_INFINITY,
         #[inline(always)]
-        |x| total += math::exp(x - shift),
+        |x| math::Reduced::new((x - shift).max(-709.0)),
+        #[inline(always)]
+        |x| total += x.exp(),
     );
     total.reduce_sum()
 }
