@@ -1,48 +1,77 @@
 //! NumPy arrays as the core's matrices and slices.
 
-use heldout_core::Matrix;
+use std::ops::Deref;
+
+use heldout_core::{Error, Matrix};
+use numpy::ndarray::Dimension;
 use numpy::{
-    Element, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArray,
-    PyUntypedArrayMethods,
+    Element, Ix1, Ix2, IxDyn, PyArray, PyArrayMethods, PyReadonlyArray, PyUntypedArrayMethods,
 };
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::to_python;
 
+/// An array to read. It is copied if it is unaligned, as unpickled arrays can be and rust-numpy would
+/// misread, or if it must be `DENSE` (in C order) and is not.
+pub struct Input<'py, T: Element, D: Dimension, const DENSE: bool = true>(
+    PyReadonlyArray<'py, T, D>,
+);
+
+pub type Input1<'py, T> = Input<'py, T, Ix1>;
+pub type Input2<'py, T> = Input<'py, T, Ix2>;
+pub type Strided<'py, T, D> = Input<'py, T, D, false>;
+
+impl<'py, T: Element, D: Dimension, const DENSE: bool> FromPyObject<'_, 'py>
+    for Input<'py, T, D, DENSE>
+{
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let mut array = object.cast::<PyArray<T, D>>()?.to_owned();
+        if !array.is_aligned() || (DENSE && !array.is_c_contiguous()) {
+            array = array.call_method0("copy")?.cast_into()?;
+        }
+        Ok(Self(array.try_readonly()?))
+    }
+}
+
+impl<'py, T: Element, D: Dimension, const DENSE: bool> Deref for Input<'py, T, D, DENSE> {
+    type Target = PyReadonlyArray<'py, T, D>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
 /// A block as `heldout.sources` yields it: chains x draws x observation axes.
 #[derive(FromPyObject)]
 pub enum Block<'py> {
-    F64(PyReadonlyArrayDyn<'py, f64>),
-    F32(PyReadonlyArrayDyn<'py, f32>),
+    F64(Strided<'py, f64, IxDyn>),
+    F32(Strided<'py, f32, IxDyn>),
 }
 
 impl Block<'_> {
     pub fn matrix(&self) -> PyResult<Matrix<'_>> {
         match self {
-            Self::F64(array) => {
-                require_aligned(array.as_untyped()).map(|()| Matrix::from_view(array.as_array(), 2))
-            }
-            Self::F32(array) => {
-                require_aligned(array.as_untyped()).map(|()| Matrix::from_view(array.as_array(), 2))
-            }
-        }?
+            Self::F64(array) => Matrix::from_view(array.as_array(), 2),
+            Self::F32(array) => Matrix::from_view(array.as_array(), 2),
+        }
         .map_err(to_python)
     }
 }
 
-/// rust-numpy would misread such an array; `heldout.sources` converts them first.
-fn require_aligned(array: &Bound<'_, PyUntypedArray>) -> PyResult<()> {
-    array.is_aligned().then_some(()).ok_or_else(|| PyTypeError::new_err("the array is not aligned"))
+/// A copy of the values.
+pub fn vector<D: Dimension>(array: &Input<'_, f64, D>) -> PyResult<Vec<f64>> {
+    let (values, mut copy) = (array.as_slice()?, Vec::new());
+    copy.try_reserve_exact(values.len())
+        .map_err(|_| to_python(Error::OutOfMemory { bytes: size_of_val(values) }))?;
+    copy.extend_from_slice(values);
+    Ok(copy)
 }
 
-/// A copy of a contiguous vector.
-pub fn vector<T: Element + Copy>(array: &PyReadonlyArray1<'_, T>) -> PyResult<Vec<T>> {
-    Ok(array.as_slice()?.to_vec())
-}
-
-/// A contiguous vector of `np.intp` as indices.
-pub fn indices(array: &PyReadonlyArray1<'_, isize>) -> PyResult<Vec<usize>> {
+/// A vector of `np.intp` as indices.
+pub fn indices(array: &Input1<'_, isize>) -> PyResult<Vec<usize>> {
     let converted: Result<_, _> =
         array.as_slice()?.iter().map(|&index| usize::try_from(index)).collect();
     converted.map_err(|_| PyValueError::new_err("an index is negative"))

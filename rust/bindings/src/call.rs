@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 pub fn to_python(error: Error) -> PyErr {
     match error {
-        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::Invalid(_) | Error::Singular { .. } => PyValueError::new_err(error.to_string()),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
     }

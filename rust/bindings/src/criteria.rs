@@ -1,19 +1,21 @@
 //! Bindings for the criteria engine, PSIS weights and relative efficiencies.
 
+use heldout_core::columns::Columns;
 use heldout_core::criteria::{self, Options};
 use heldout_core::ess::{self, Estimand};
+use heldout_core::groups;
 use heldout_core::psis::{self, Input, REff, Status};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::block::{Block, indices, vector};
+use crate::block::{Block, Input1, indices, vector};
 use crate::call::{run, to_python};
 
 #[derive(FromPyObject)]
 enum GivenREff<'py> {
-    PerUnit(PyReadonlyArray1<'py, f64>),
+    PerUnit(Input1<'py, f64>),
     Shared(f64),
 }
 
@@ -55,15 +57,16 @@ fn finished() -> PyErr {
 
 #[pymethods]
 impl Scorer {
-    /// PSIS-LOO is computed if there is a `tail`.
+    /// PSIS-LOO is computed if there is a `tail`. Errors number observations from `first`.
     #[new]
     fn new(
         n_draws: usize,
         n_obs: usize,
-        group_of: Option<PyReadonlyArray1<'_, isize>>,
+        group_of: Option<Input1<'_, isize>>,
         tail: Option<&TailRule>,
         waic: bool,
         mean: bool,
+        first: usize,
     ) -> PyResult<Self> {
         let options = Options {
             loo: tail.is_some(),
@@ -72,7 +75,11 @@ impl Scorer {
             tail: tail.map(|rule| rule.0.clone()).unwrap_or_default(),
         };
         let group_of = group_of.as_ref().map(indices).transpose()?;
-        Ok(Self(Some(criteria::Scorer::new(n_draws, n_obs, group_of, options).map_err(to_python)?)))
+        Ok(Self(Some(
+            criteria::Scorer::new(n_draws, n_obs, group_of, options)
+                .map_err(to_python)?
+                .numbered_from(first),
+        )))
     }
 
     fn push(&mut self, py: Python<'_>, block: Block<'_>, threads: Option<i64>) -> PyResult<()> {
@@ -126,6 +133,10 @@ fn log_weights<'py>(
     )?;
     fields.set_item("n_eff", PyArray1::from_iter(py, columns.iter().map(|column| column.n_eff)))?;
     fields.set_item(
+        "log_sum",
+        PyArray1::from_iter(py, columns.iter().map(|column| column.log_sum)),
+    )?;
+    fields.set_item(
         "tail_len",
         PyArray1::from_iter(py, columns.iter().map(|column| column.tail_len as i64)),
     )?;
@@ -143,7 +154,7 @@ fn relative_eff<'py>(
     block: Block<'_>,
     first: usize,
     n_chains: usize,
-    order: Option<PyReadonlyArray1<'_, isize>>,
+    order: Option<Input1<'_, isize>>,
     arviz_mean: bool,
     threads: Option<i64>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
@@ -155,9 +166,59 @@ fn relative_eff<'py>(
     .into_pyarray(py))
 }
 
+/// The elpd under given log weights and the lppd, side by side for each column.
+#[pyfunction]
+fn elpd_from_weights<'py>(
+    py: Python<'py>,
+    log_lik: Block<'_>,
+    log_weights: Block<'_>,
+    threads: Option<i64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (log_lik, log_weights) = (log_lik.matrix()?, log_weights.matrix()?);
+    Ok(run(py, threads, |runner| psis::elpd_from_weights(runner, &log_lik, &log_weights))?
+        .into_flattened()
+        .into_pyarray(py))
+}
+
+/// Sums of columns within groups, for callers that need the sums themselves.
+#[pyclass(module = "heldout._core")]
+struct GroupSums(groups::GroupSums);
+
+#[pymethods]
+impl GroupSums {
+    #[new]
+    fn new(n_draws: usize, group_of: Input1<'_, isize>) -> PyResult<Self> {
+        groups::GroupSums::new(n_draws, indices(&group_of)?).map(Self).map_err(to_python)
+    }
+
+    /// Adds the next block, and writes the groups that it completes to `out` (groups x draws).
+    fn push(
+        &mut self,
+        py: Python<'_>,
+        block: Block<'_>,
+        first: usize,
+        mut out: PyReadwriteArray2<'_, f64>,
+        threads: Option<i64>,
+    ) -> PyResult<()> {
+        let (matrix, out) = (block.matrix()?, out.as_slice_mut()?);
+        let n_draws = matrix.n_draws();
+        if out.len() != n_draws * self.0.n_groups() {
+            return Err(PyValueError::new_err("out must be groups x draws"));
+        }
+        run(py, threads, |runner| {
+            self.0.add(runner, &matrix, first, |finished| {
+                finished.groups.iter().enumerate().for_each(|(index, group)| {
+                    finished.copy_to(index, &mut out[group * n_draws..][..n_draws])
+                });
+                Ok(())
+            })
+        })
+    }
+}
+
 /// The sum of pointwise values and its standard error.
 #[pyfunction]
-fn sum_and_se(values: PyReadonlyArray1<'_, f64>) -> PyResult<(f64, f64)> {
+fn sum_and_se(values: Input1<'_, f64>) -> PyResult<(f64, f64)> {
     Ok(heldout_core::total::sum_and_se(values.as_slice()?))
 }
 
@@ -167,6 +228,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_OBSERVATIONS", criteria::MAX_OBSERVATIONS)?;
     module.add_class::<TailRule>()?;
     module.add_class::<Scorer>()?;
+    module.add_class::<GroupSums>()?;
+    module.add_function(wrap_pyfunction!(elpd_from_weights, module)?)?;
     module.add_function(wrap_pyfunction!(log_weights, module)?)?;
     module.add_function(wrap_pyfunction!(relative_eff, module)?)?;
     module.add_function(wrap_pyfunction!(sum_and_se, module)?)

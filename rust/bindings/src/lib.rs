@@ -4,6 +4,12 @@
 mod block;
 mod call;
 mod criteria;
+mod decision;
+mod gaussian;
+mod integrated;
+mod network;
+mod study;
+mod text;
 
 use pyo3::prelude::*;
 
@@ -12,5 +18,10 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     call::register(module)?;
     criteria::register(module)?;
-    Ok(())
+    decision::register(module)?;
+    gaussian::register(module)?;
+    integrated::register(module)?;
+    network::register(module)?;
+    study::register(module)?;
+    text::register(module)
 }

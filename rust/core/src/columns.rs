@@ -83,16 +83,38 @@ pub fn for_each_column<Output: Send, Scratch>(
     scratch: impl Fn() -> Scratch + Sync,
     work: impl Fn(&mut Scratch, usize, &mut [f64], &mut Output) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (level, width) = (runner.level, tile_width(runner, source.n_draws(), columns.len()));
+    for_each_column_of(
+        runner,
+        [source],
+        columns,
+        outputs,
+        scratch,
+        |scratch, index, [column], output| work(scratch, index, column, output),
+    )
+}
+
+/// [`for_each_column`] over several sources of one shape, side by side.
+pub fn for_each_column_of<const N: usize, Output: Send, Scratch>(
+    runner: &Runner,
+    sources: [&dyn Columns; N],
+    columns: Range<usize>,
+    outputs: &mut [Output],
+    scratch: impl Fn() -> Scratch + Sync,
+    work: impl Fn(&mut Scratch, usize, [&mut [f64]; N], &mut Output) -> Result<()> + Sync,
+) -> Result<()> {
+    let n_draws = sources[0].n_draws();
+    let (level, width) = (runner.level, tile_width(runner, N * n_draws, columns.len()));
     runner.for_each(
-        source.n_draws().saturating_mul(columns.len()),
+        n_draws.saturating_mul(N * columns.len()),
         outputs[..columns.len()].chunks_mut(width).enumerate(),
-        || (Tile::default(), scratch()),
-        |(tile, scratch), (task, outputs)| {
+        || ([(); N].map(|()| Tile::default()), scratch()),
+        |(tiles, scratch), (task, outputs)| {
             let first = columns.start + task * width;
-            tile.load(level, source, first..first + outputs.len())?;
-            (outputs.iter_mut().enumerate()).try_for_each(|(slot, output)| {
-                work(scratch, first + slot, tile.column(slot), output)
+            for (tile, source) in tiles.iter_mut().zip(sources) {
+                tile.load(level, source, first..first + outputs.len())?;
+            }
+            outputs.iter_mut().enumerate().try_for_each(|(slot, output)| {
+                work(scratch, first + slot, tiles.each_mut().map(|tile| tile.column(slot)), output)
             })
         },
     )

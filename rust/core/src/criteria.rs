@@ -87,6 +87,7 @@ pub struct Scorer {
     n_draws: usize,
     n_obs: usize,
     n_seen: usize,
+    numbered_from: usize,
     groups: Option<GroupSums>,
     options: Options,
     scores: Scores,
@@ -124,7 +125,12 @@ impl Scorer {
             p_waic: field(options.waic)?,
             mean: field(options.mean)?,
         };
-        Ok(Self { n_draws, n_obs, n_seen: 0, groups, options, scores })
+        Ok(Self { n_draws, n_obs, n_seen: 0, numbered_from: 0, groups, options, scores })
+    }
+
+    /// For a part of a larger job: errors number the observations from `first`.
+    pub fn numbered_from(self, first: usize) -> Self {
+        Self { numbered_from: first, ..self }
     }
 
     /// Takes the next observations. After an error the scorer is of no further use.
@@ -140,17 +146,17 @@ impl Scorer {
             ));
         }
         self.n_seen += block.n_columns();
-        let Self { groups, options, scores, .. } = self;
+        let Self { groups, options, scores, numbered_from, .. } = self;
         let Some(groups) = groups else {
             return scores.record(
                 runner,
                 block,
                 options,
                 |index| first + index,
-                |column, unit| require_finite("log_lik", column, unit),
+                |column, unit| require_finite("log_lik", column, *numbered_from + unit),
             );
         };
-        groups.add(runner, block, first, |finished| {
+        groups.add(runner, block, *numbered_from + first, |finished| {
             scores.record(runner, finished, options, |index| finished.groups[index], |_, unit| {
                 Err(invalid!("the log-likelihood of group number {unit} (in sorted order, from 0) overflows when summed"))
             })

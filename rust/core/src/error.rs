@@ -8,6 +8,10 @@ pub enum Error {
     Invalid(String),
     #[error("this request needs a block of {:.1} GB, which is more memory than is available", *bytes as f64 / 1e9)]
     OutOfMemory { bytes: usize },
+    #[error(
+        "the model is singular: column {parameter} of the design is zero or a combination of earlier columns, and the prior does not determine it; drop the column or give it a proper prior"
+    )]
+    Singular { parameter: usize },
     #[error("interrupted")]
     Interrupted,
 }

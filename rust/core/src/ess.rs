@@ -111,6 +111,10 @@ pub fn of_column<S: Simd>(
         Estimand::Likelihood => (-(-range).exp_m1()).recip(),
         Estimand::ArvizMean => range.recip(),
     };
+    let n_used = (n_halves * len) as f64;
+    if estimand == Estimand::ArvizMean && range < 1e-15 {
+        return n_used / column.len() as f64;
+    }
     if !scale.is_finite() {
         return 1.0;
     }
@@ -133,7 +137,6 @@ pub fn of_column<S: Simd>(
         spread_of_means += step * (mean - mean_of_means);
     }
     scratch.lagged.clear();
-    let n_used = (n_halves * len) as f64;
     let biased_variance = lagged_sum(simd, scratch, len, 0) / n_used;
     let within = biased_variance * len as f64 / (len - 1) as f64;
     let pooled = biased_variance + spread_of_means / (n_halves - 1) as f64;

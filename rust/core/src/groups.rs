@@ -25,6 +25,7 @@ pub struct GroupSums {
     free_slots: Vec<usize>,
     n_slots: usize,
     n_draws: usize,
+    n_seen: usize,
     /// Threads share out bands of draws. A band holds `band_height` sums for each slot.
     bands: Vec<Vec<f64>>,
     band_height: usize,
@@ -55,6 +56,7 @@ impl GroupSums {
             bands: filled(Vec::new(), n_draws.div_ceil(band_height))?,
             free_slots: Vec::new(),
             n_slots: 0,
+            n_seen: 0,
             group_of,
             members_left,
             n_draws,
@@ -66,8 +68,8 @@ impl GroupSums {
         self.slot_of.len()
     }
 
-    /// Adds the block whose first observation is `first`, and hands each group that it completes to
-    /// `consume`.
+    /// Adds the next block, and hands each group that it completes to `consume`. Errors number the
+    /// block's observations from `first`.
     pub fn add(
         &mut self,
         runner: &Runner,
@@ -75,7 +77,12 @@ impl GroupSums {
         first: usize,
         mut consume: impl FnMut(&Finished) -> Result<()>,
     ) -> Result<()> {
-        for sweep in self.sweeps(first..first + block.n_columns()) {
+        let seen = self.n_seen;
+        if block.n_draws() != self.n_draws || block.n_columns() > self.group_of.len() - seen {
+            return Err(invalid!("the block at observation {first} does not fit the groups"));
+        }
+        self.n_seen += block.n_columns();
+        for sweep in self.sweeps(seen..self.n_seen) {
             let stride = padded_stride(self.band_height);
             let (mut transfers, mut fresh, mut finished) =
                 (Vec::with_capacity(sweep.len()), Vec::new(), Vec::new());
@@ -87,7 +94,7 @@ impl GroupSums {
                     fresh.push(self.slot_of[group]);
                 }
                 transfers.push(Transfer {
-                    from: block.column_offset(observation - first),
+                    from: block.column_offset(observation - seen),
                     to: self.slot_of[group] * stride,
                 });
                 self.members_left[group] -= 1;
@@ -151,6 +158,17 @@ fn name_non_finite(runner: &Runner, block: &Matrix, first: usize) -> Result<()> 
     )
 }
 
+impl Finished<'_> {
+    /// Writes the sums of `self.groups[index]`.
+    pub fn copy_to(&self, index: usize, column: &mut [f64]) {
+        let GroupSums { bands, band_height, slot_of, .. } = self.sums;
+        let start = slot_of[self.groups[index]] * padded_stride(*band_height);
+        for (target, band) in column.chunks_mut(*band_height).zip(bands) {
+            target.copy_from_slice(&band[start..][..target.len()]);
+        }
+    }
+}
+
 impl Columns for Finished<'_> {
     fn n_draws(&self) -> usize {
         self.sums.n_draws
@@ -161,12 +179,6 @@ impl Columns for Finished<'_> {
     }
 
     fn fill(&self, _: Level, columns: Range<usize>, tile: &mut Tile) {
-        let GroupSums { bands, band_height, slot_of, .. } = self.sums;
-        for (index, &group) in self.groups[columns].iter().enumerate() {
-            let start = slot_of[group] * padded_stride(*band_height);
-            for (target, band) in tile.column(index).chunks_mut(*band_height).zip(bands) {
-                target.copy_from_slice(&band[start..][..target.len()]);
-            }
-        }
+        columns.enumerate().for_each(|(slot, index)| self.copy_to(index, tile.column(slot)));
     }
 }

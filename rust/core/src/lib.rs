@@ -17,16 +17,26 @@
 //! # Ok::<(), heldout_core::Error>(())
 //! ```
 
+pub mod bootstrap;
 pub mod columns;
 pub mod criteria;
 pub mod error;
 pub mod ess;
+pub mod expectation;
+pub mod gaussian;
 pub mod groups;
+mod linalg;
 pub mod matrix;
+pub mod network;
 pub mod parallel;
 pub mod psis;
+pub mod quadrature;
 pub mod random;
 pub mod simd;
+pub mod special;
+pub mod stacking;
+pub mod study;
+pub mod text;
 pub mod total;
 
 pub use error::{Error, Result};

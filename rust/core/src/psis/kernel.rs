@@ -30,7 +30,7 @@ pub struct Kernel {
     /// Log weights, on the scale where the largest raw weight is 1.
     pub(super) log_weights: Vec<f64>,
     weights: Vec<f64>,
-    work: Vec<f64>,
+    pub(super) work: Vec<f64>,
     pub(super) tail_draws: Vec<usize>,
     pub(super) ties_seen: Vec<usize>,
 }

@@ -8,11 +8,15 @@
 mod kernel;
 mod moments;
 pub mod pareto;
+mod tail_shape;
 mod weights;
 
 pub use kernel::{Kernel, Smoothed, ZERO_WEIGHT, log_mean_likelihood, smooth};
 pub use moments::{Moments, moments};
-pub use weights::{Diagnostics, Input, log_weights, smooth_ratios, to_log_weights};
+pub use tail_shape::both_tails_k;
+pub use weights::{
+    Diagnostics, Input, elpd_from_weights, log_weights, standard_log_weights, to_log_weights,
+};
 
 use crate::ess::{self, Estimand};
 use crate::{Result, invalid};

@@ -4,8 +4,8 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::{Kernel, Moments, Smoothed, Status, TailRule, ZERO_WEIGHT, moments, smooth};
-use crate::columns::{Columns, for_each_column};
+use super::{Kernel, Moments, Smoothed, Status, Tail, TailRule, ZERO_WEIGHT, moments, smooth};
+use crate::columns::{Columns, for_each_column, for_each_column_of};
 use crate::error::{non_finite_name, require_finite};
 use crate::simd::{self, LANES, load, splat, starts, store};
 use crate::{Result, Runner, invalid};
@@ -26,6 +26,8 @@ pub struct Diagnostics {
     pub n_eff: f64,
     pub tail_len: usize,
     pub status: Status,
+    /// The log of the sum of the smoothed ratios, which normalising divided out.
+    pub log_sum: f64,
 }
 
 /// Smooths every column of `source` into `output`, which holds one column after another. Columns are
@@ -62,7 +64,7 @@ pub fn log_weights(
 
 /// Writes one column's normalised log weights. Log ratios in `column` are negated in place.
 #[simd]
-pub fn smooth_ratios<S: Simd>(
+fn smooth_ratios<S: Simd>(
     simd: S,
     kernel: &mut Kernel,
     column: &mut [f64],
@@ -102,7 +104,23 @@ pub fn smooth_ratios<S: Simd>(
         n_eff: smoothed.n_eff,
         tail_len: tail.len,
         status: smoothed.status,
+        log_sum: smoothed.log_total_weight - moments.min,
     })
+}
+
+/// Smooths a column of independent draws and writes its normalised log weights. `None` if a value is
+/// not finite.
+#[simd]
+pub fn standard_log_weights<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    column: &[f64],
+    log_weights: &mut [f64],
+) -> Option<Smoothed> {
+    let moments = moments(simd, column)?;
+    let smoothed = smooth(simd, kernel, column, &moments, Tail::standard(column.len(), 1.0));
+    to_log_weights(simd, kernel, column, &moments, &smoothed, log_weights);
+    Some(smoothed)
 }
 
 /// The normalised log weights of the column that `kernel` has just smoothed.
@@ -152,4 +170,34 @@ pub fn to_log_weights<S: Simd>(
             }
         }
     }
+}
+
+/// For each column, the elpd under the given normalised log weights, and the lppd.
+pub fn elpd_from_weights(
+    runner: &Runner,
+    log_lik: &dyn Columns,
+    log_weights: &dyn Columns,
+) -> Result<Vec<[f64; 2]>> {
+    let (level, n_draws, n_columns) = (runner.level, log_lik.n_draws(), log_lik.n_columns());
+    if (n_draws, n_columns) != (log_weights.n_draws(), log_weights.n_columns()) {
+        return Err(invalid!("the log weights must have the shape of the log-likelihood"));
+    }
+    let mut results = crate::error::filled([0.0; 2], n_columns)?;
+    for_each_column_of(
+        runner,
+        [log_lik, log_weights],
+        0..n_columns,
+        &mut results,
+        || (),
+        |(), index, [log_lik, log_weights], result| {
+            dispatch!(level, simd => {
+            simd::add_scaled(log_weights, 1.0, log_lik);
+            *result = [simd::log_sum_exp(simd, log_weights), simd::log_sum_exp(simd, log_lik) - (n_draws as f64).ln()];
+            simd::sum(simd, log_weights).is_nan()
+        })
+        .then(|| invalid!("observation {index} has a log-likelihood or weight that is NaN"))
+        .map_or(Ok(()), Err)
+        },
+    )?;
+    Ok(results)
 }

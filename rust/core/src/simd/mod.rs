@@ -133,6 +133,22 @@ pub fn map_in_place<S: Simd>(
     }
 }
 
+/// The sum of `term(0..count)`, taken in stretches so that many equal terms do not drift. Mark the
+/// closure `#[inline(always)]`.
+#[inline(always)]
+pub fn sum_terms<S: Simd>(simd: S, count: usize, term: impl Fn(usize) -> Vector<S>) -> Vector<S> {
+    const STRETCH: usize = 128;
+    let mut total = splat(simd, 0.0);
+    for stretch in 0..count.div_ceil(STRETCH) {
+        let mut part = splat(simd, 0.0);
+        for index in stretch * STRETCH..count.min((stretch + 1) * STRETCH) {
+            part += term(index);
+        }
+        total += part;
+    }
+    total
+}
+
 /// The largest of some values, none of them NaN.
 #[simd]
 pub fn max<S: Simd>(simd: S, values: &[f64]) -> f64 {
@@ -173,6 +189,12 @@ pub fn dot<S: Simd>(simd: S, left: &[f64], right: &[f64]) -> f64 {
     }
     let rest: f64 = left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum();
     (even + odd).reduce_sum() + rest
+}
+
+/// target += factor x source
+#[inline(always)]
+pub fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
+    target.iter_mut().zip(source).for_each(|(target, source)| *target += factor * source);
 }
 
 /// The sum of exp(value - shift), for a shift that no value exceeds.
