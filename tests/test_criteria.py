@@ -153,3 +153,13 @@ def test_results_survive_pickle_and_strict_json():
     assert result.to_frame()["label"].tolist() == result.labels.tolist()
     with pytest.raises(ValueError, match="format version 2"):
         ho.Elpd.from_dict(result.to_dict() | {"format_version": 2})
+
+
+def test_results_unpickled_into_unaligned_buffers():
+    result, buffers = ho.loo(LOG_LIK), []
+    data = pickle.dumps(result, protocol=5, buffer_callback=buffers.append)
+    shifted = pickle.loads(
+        data, buffers=[memoryview(b"x" + bytes(own.raw()))[1:] for own in buffers]
+    )
+    assert not shifted.elpd_i.flags.aligned
+    assert shifted.elpd == result.elpd

@@ -124,7 +124,7 @@ def criteria(
     source = as_source(log_lik, var_name)
     dhat = math.nan
     if loglik_at_mean is not None:
-        at_mean = finite("loglik_at_mean", loglik_at_mean, "observation")
+        at_mean = finite("loglik_at_mean", source.aligned(loglik_at_mean), "observation")
         dhat = (
             -2
             * _core.sum_and_se(
@@ -175,7 +175,7 @@ def criteria(
     warn_unreliable(
         *dict.fromkeys(text for result in results for text in _summary.concerns(result))
     )
-    return Criteria(source.n_draws, source.n_obs, len(scores.units), **found)
+    return Criteria(source.n_draws, scores.units.n_obs, len(scores.units), **found)
 
 
 def _totals(result: Elpd, suffix: str, deviance: str) -> dict[str, float | None]:

@@ -1,11 +1,13 @@
 """One pass of the Rust criteria engine over a source, and its output as `Elpd` results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from . import _core
 from ._arguments import floats, whole_number
-from ._types import Array, Floats
+from ._types import Array, Floats, Indices
 from .elpd import Elpd
 from .sources import Source
 from .units import Units
@@ -26,7 +28,7 @@ class Tails:
         if tail_len is not None:
             tail_len = whole_number("tail_len", tail_len, 0)
         if not isinstance(r_eff, str):
-            values = floats("r_eff", r_eff)
+            values = floats("r_eff", source.aligned(r_eff))
             return cls(float(values) if values.ndim == 0 else values.flatten(), 1, tail_len)
         if r_eff != "auto":
             raise ValueError(
@@ -38,6 +40,12 @@ class Tails:
                 "r_eff=heldout.relative_eff(log_lik, chain_id)"
             )
         return cls(None, source.n_chains, tail_len)
+
+    def of_units(self, units: slice | Indices) -> "Tails":
+        """For a part of the job."""
+        return (
+            replace(self, r_eff=self.r_eff[units]) if isinstance(self.r_eff, np.ndarray) else self
+        )
 
     def rule(self, n_draws: int, n_units: int) -> _core.TailRule:
         return _core.TailRule(
@@ -93,8 +101,17 @@ def score(
     """PSIS-LOO is computed if there are `tails`."""
     units = source.units(group)
     group_of = None if group is None else units.unit_of
+    if group_of is not None and (by_unit := source.by_unit(units)) is not None:
+        source, group_of = by_unit, None
     rule = None if tails is None else tails.rule(source.n_draws, len(units))
-    scorer = _core.Scorer(source.n_draws, source.n_obs, group_of, rule, waic, mean)
-    for _, block in source.blocks(chunk_size):
+    if (lazy := source.dask_array()) is not None:
+        from ._distributed import score_in_place
+
+        return Scores(
+            source, units, tails, score_in_place(lazy, group_of, tails, waic, mean, threads)
+        )
+    scorer = _core.Scorer(source.n_draws, source.n_obs, group_of, rule, waic, mean, 0)
+    for _, block in source.blocks(chunk_size, threads):
         scorer.push(block, threads)
+        del block  # So that two blocks are never held at once.
     return Scores(source, units, tails, scorer.finish())

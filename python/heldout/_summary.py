@@ -102,14 +102,14 @@ def _k_table(result: Elpd) -> Table:
         f"bad ({limit} < k <= 1)": result.flagged & (k <= 1),
         "very bad (k > 1)": k > 1,
     }
-    if (constant := result.status_codes == 1) is not False and np.any(constant):
-        bands["constant (exact)"] = constant
+    if np.isnan(k[result.estimable]).any():
+        bands["exact or refitted"] = np.isnan(k) & result.estimable
     rows = []
     for name, inside in bands.items():
         # The ESS of a flagged unit is itself unreliable.
         trusted = inside & ~result.flagged
         ess = (
-            f"{result.n_eff[trusted].min():.0f}"
+            number(np.fmin.reduce(result.n_eff[trusted]), 0)
             if result.n_eff is not None and trusted.any()
             else ""
         )
@@ -131,6 +131,8 @@ def _r_eff(result: Elpd) -> str:
 
 def _remedy(result: Elpd) -> str:
     refit = f"refit without each flagged {result.units.noun} by Elpd.refit(fn)"
+    if result.unit == "study":
+        return "What to do: fit again with more draws (n_draws) or a smaller prior_sd."
     if result.method == "psis" and result.unit == "group":
         return (
             "What to do: if each group has a parameter of its own, integrate it out with "

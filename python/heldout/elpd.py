@@ -194,7 +194,7 @@ class Elpd(Versioned, Summarised):
         stored = {name: getattr(self, name) for name in (*names, "status", "flagged", "method_i")}
         units = {
             name: getattr(self.units, name)
-            for name in ("unit_of", "rows", "obs_labels", "target", "name")
+            for name in ("unit_of", "rows", "obs_labels", "target", "name", "positional")
         }
         units["labelled"] = self.units.labels is not None
         stored |= {"units": units, "obs_coords": self.obs_coords}
@@ -222,6 +222,7 @@ class Elpd(Versioned, Summarised):
                 labels(about["obs_labels"]),
                 about["target"],
                 about["name"],
+                about["positional"],
             )
             refitted = np.array(stored["method_i"]) == "refit"
             result = cls(
@@ -268,10 +269,23 @@ class Elpd(Versioned, Summarised):
     def refit(self, fn: Callable[[Any], Any]) -> "Elpd":
         """A new result in which each flagged unit is scored from a fit without it.
 
-        `fn(label)` returns that unit's log-likelihood under the draws of such a fit: a vector, or
-        draws x the unit's observations, or chains x draws x observations. If `fn` fails, its
-        exception carries the finished refits as `.partial`, an `Elpd` to call `refit` on again.
+        `fn(label)` returns that unit's log-likelihood under the draws of such a fit: draws, or chains
+        x draws, with or without a last axis over the unit's observations.
+
+        If `fn` fails, finished refits are kept: calling `refit` again with the same `fn` resumes, and
+        the exception's `partial` is an `Elpd` that holds them.
         """
-        from .refit import refit
+        from ._refit import refit
 
         return refit(self, fn)
+
+
+def exact_result(units: Units, densities: Floats) -> Elpd:
+    """NaN marks a unit that the other data cannot predict."""
+    missing = np.isnan(densities)
+    return Elpd(
+        units,
+        "exact",
+        densities,
+        status_codes=missing * np.uint8(NOT_ESTIMABLE) if missing.any() else None,
+    )

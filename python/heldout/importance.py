@@ -1,6 +1,7 @@
 """The importance-sampling layer on its own: smoothed weights and relative efficiencies."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from . import _core
 from ._engine import Tails
 from ._stored import Versioned
 from ._text import Part, Summarised, count, listing, number
-from ._types import Array, Flags, Floats
+from ._types import Array, Flags, Floats, Indices
 from .elpd import STATUS_NAMES, k_threshold, warn_unreliable
 from .sources import Source, VarName, as_source
 from .units import encode
@@ -25,6 +26,8 @@ class Psis(Versioned, Summarised):
     n_eff: Floats
     tail_len: Array
     status: Array
+    log_sum: Floats
+    """The log of each column's sum of smoothed ratios, which normalising divided out."""
     k_threshold: float
 
     @property
@@ -83,7 +86,7 @@ def smooth(source: Source, tails: Tails, *, negate: bool, threads: int | None) -
     by_column = np.empty((source.n_obs, source.n_draws))
     blocks = [
         _core.log_weights(block, columns.start, negate, rule, by_column[columns], threads)
-        for columns, block in source.blocks()
+        for columns, block in source.blocks(None, threads)
     ]
     joined = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     joined["status"] = np.array(STATUS_NAMES)[joined["status"]]
@@ -124,10 +127,20 @@ def relative_eff(
         raise ValueError(
             "relative_eff needs chains: pass chain_id, a label per draw, or chains x draws x observations"
         )
-    blocks = source.blocks(chunk_size)
+    efficiency = partial(_block_efficiency, n_chains, order)
+    if (lazy := source.dask_array()) is not None:
+        from ._distributed import map_in_place
+
+        return np.concatenate(map_in_place(lazy, efficiency, threads))
     return np.concatenate(
         [
-            _core.relative_eff(block, columns.start, n_chains, order, False, threads)
-            for columns, block in blocks
+            efficiency(block, columns, threads)
+            for columns, block in source.blocks(chunk_size, threads)
         ]
     )
+
+
+def _block_efficiency(
+    n_chains: int, order: Indices | None, block: Array, columns: slice, threads: int | None
+) -> Floats:
+    return _core.relative_eff(block, columns.start, n_chains, order, False, threads)

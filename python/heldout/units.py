@@ -30,6 +30,8 @@ class Units(Versioned):
     """What is scored: the unit's "joint" density or its "mean"."""
     name: str | None = None
     """What the user calls a group, such as "county". It is only shown, never compared."""
+    positional: bool = False
+    """Whether the labels only spell out positions, as Stan's "log_lik.1" does."""
 
     def __len__(self) -> int:
         return self.n_obs if self.labels is None else len(self.labels)
@@ -86,7 +88,7 @@ def encode(values: Any, what: str, item: str) -> tuple[Array, Indices]:
         # Hashing is several times quicker than sorting text, and copes with mixed types.
         items = flat.tolist()
         distinct = list(dict.fromkeys(items))
-        absent = {id(label) for label in distinct if _is_missing(label)}
+        absent = {id(label) for label in distinct if is_missing(label)}
         missing = np.array([id(label) in absent for label in items] if absent else [], bool)
     else:
         missing = flat != flat
@@ -106,7 +108,7 @@ def encode(values: Any, what: str, item: str) -> tuple[Array, Indices]:
     return label_array(distinct), np.fromiter(map(position.__getitem__, items), np.intp, len(items))
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     # pandas' NA answers a comparison with itself.
     return (
         label is None

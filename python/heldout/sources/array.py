@@ -8,7 +8,7 @@ import numpy as np
 from .._extras import is_instance
 from .._progress import is_visible
 from .._types import Array
-from .base import BLOCK_CELLS, Source, is_native, require_real
+from .base import BLOCK_CELLS, Source, is_native, rectangles, require_real, side_by_side
 
 
 def split_shape(
@@ -64,11 +64,9 @@ class ArraySource(Source):
             return max(32 * BLOCK_CELLS // self.n_draws, 1)
         return self.n_obs
 
-    def read(self, columns: slice) -> Array:
-        if self._array.ndim == 3:
-            return self._array[:, :, columns]
-        if columns.stop - columns.start == self.n_obs:
-            return self._array
-        return self._array[
-            :, :, *np.unravel_index(np.arange(columns.start, columns.stop), self.obs_shape)
-        ]
+    def read(self, columns: slice, threads: int | None) -> Array:
+        boxes = rectangles(self._array.shape[2:], columns.start, columns.stop)
+        return side_by_side([self._array[:, :, *box] for box in boxes])
+
+    def is_in_place(self) -> bool:
+        return is_native(self._array) and not is_instance(self._array, "numpy.ma", "MaskedArray")

@@ -1,5 +1,6 @@
 """`Source`: anything that yields a log-likelihood in blocks of observations."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,7 +13,7 @@ from .._arguments import whole_number
 from .._extras import is_instance
 from .._progress import progress
 from .._text import count, listing
-from .._types import Array
+from .._types import Array, Indices
 from ..units import Units, grouped
 
 BLOCK_CELLS = 2**21
@@ -24,6 +25,8 @@ class Source:
 
     method = "psis"
     """What `loo` on this source is called in its result."""
+    read_through: float = math.inf
+    """`take` reads columns that are at most this far apart in one request."""
 
     def __init__(
         self, draw_shape: tuple[int, ...], obs_shape: tuple[int, ...], name: str = "log_lik"
@@ -34,6 +37,8 @@ class Source:
         self.n_chains = draw_shape[0] if len(draw_shape) == 2 else None
         self.n_draws, self.n_obs = math.prod(draw_shape), math.prod(obs_shape)
         self.labels: Array | None = None
+        self.positional = False
+        self.variables: tuple[str, ...] = ()
         self.obs_coords: Mapping[str, Array] | None = None
         if self.n_obs == 0:
             raise ValueError(f"{name} has no observations: its shape is {self.shape}")
@@ -57,7 +62,7 @@ class Source:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_draws:,} draws x {count(self.n_obs, 'column')}>"
 
-    def read(self, columns: slice) -> Array:
+    def read(self, columns: slice, threads: int | None) -> Array:
         """Chains x draws x these observations, of any real dtype. Unknown chains count as one."""
         raise NotImplementedError
 
@@ -65,49 +70,117 @@ class Source:
         """The number of observations per block that suits this source."""
         return max(BLOCK_CELLS // self.n_draws, 1)
 
-    def spans(self, chunk_size: int | None = None) -> Iterator[slice]:
+    def spans(self, chunk_size: int | None = None, within: slice | None = None) -> Iterator[slice]:
         width = (
             self.block_width() if chunk_size is None else whole_number("chunk_size", chunk_size, 1)
         )
-        return (
-            slice(first, min(first + width, self.n_obs)) for first in range(0, self.n_obs, width)
-        )
+        start, stop = (0, self.n_obs) if within is None else (within.start, within.stop)
+        return (slice(first, min(first + width, stop)) for first in range(start, stop, width))
 
-    def block(self, columns: slice) -> Array:
-        return for_core(self.read(columns), self.name, columns.start)
+    def block(self, columns: slice, threads: int | None) -> Array:
+        return for_core(self.read(columns, threads), self.name, columns.start)
 
-    def blocks(self, chunk_size: int | None = None) -> Iterator[tuple[slice, Array]]:
+    def blocks(self, chunk_size: int | None, threads: int | None) -> Iterator[tuple[slice, Array]]:
         """Each block once, in order, in a form that the core reads in place."""
         with progress(self.n_obs, "observations") as advance:
             for columns in self.spans(chunk_size):
-                yield columns, self.block(columns)
+                yield columns, self.block(columns, threads)
                 advance(columns.stop - columns.start)
 
-    def coordinates(self) -> Mapping[str, Any]:
-        """What `group` can name: labels per observation, by name."""
-        return {}
+    def take(self, columns: Indices, threads: int | None) -> tuple[Array, Indices]:
+        """A block that holds these distinct columns, and where in it each one is."""
+        if self.is_in_place():
+            return self.block(slice(0, self.n_obs), threads), columns
+        order = np.argsort(columns)
+        ascending = columns[order]
+        cuts = (
+            np.flatnonzero(
+                (np.diff(ascending) > self.read_through)
+                | (np.diff(ascending // self.block_width()) > 0)
+            )
+            + 1
+        )
+        taken = np.empty((1, self.n_draws, len(columns)))
+        for start, stop in itertools.pairwise([0, *cuts, len(columns)]):
+            run = ascending[start:stop]
+            block = self.block(slice(int(run[0]), int(run[-1]) + 1), threads).reshape(
+                self.n_draws, -1
+            )
+            taken[0, :, start:stop] = (
+                block if block.shape[1] == len(run) else block[:, run - run[0]]
+            )
+        return taken, np.argsort(order)
+
+    def is_in_place(self) -> bool:
+        """Whether one block of everything costs no copy."""
+        return False
+
+    def dask_array(self) -> Any:
+        """Chains x draws x observations as a Dask array, if that is how the source is held."""
+        return None
+
+    def by_unit(self, units: Units) -> "Source | None":
+        """A source with one column per group, if summing this one's columns would be wrong."""
+        return None
+
+    def aligned(self, values: Any) -> Any:
+        """Labelled values, put in the order of the observations. Others pass through."""
+        return values
+
+    def coordinate_names(self) -> list[str]:
+        """What `group` can name."""
+        return []
+
+    def coordinate(self, name: str) -> Any:
+        """A label per observation."""
+        raise NotImplementedError
 
     def units(self, group: Any) -> Units:
         if group is None:
-            return Units("observation", self.n_obs, self.labels)
+            return Units("observation", self.n_obs, self.labels, positional=self.positional)
+        obs_labels = None if self.positional else self.labels
         if not isinstance(group, str):
-            return grouped(group, self.n_obs, self.labels)
-        known = self.coordinates()
+            return grouped(self.aligned(group), self.n_obs, obs_labels)
+        known = self.coordinate_names()
         if group not in known:
-            choices = f"choose from {listing(list(known), 20)}, or " if known else ""
+            choices = f"choose from {listing(known, 20)}, or " if known else ""
             raise ValueError(
                 f"group={group!r} names no dimension or coordinate of {self.name}; {choices}pass a label per observation"
             )
-        return replace(grouped(known[group], self.n_obs, self.labels), name=group)
+        return replace(grouped(self.coordinate(group), self.n_obs, obs_labels), name=group)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """All of it in memory, as draws x observations."""
         if copy is False:
             raise ValueError("a source cannot become an array without a copy")
         whole = np.empty((self.n_draws, self.n_obs), dtype or np.float64)
-        for columns, block in self.blocks():
+        for columns, block in self.blocks(None, None):
             whole[:, columns] = block.reshape(self.n_draws, -1)
         return whole
+
+
+def rectangles(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[slice, ...]]:
+    """Boxes that together hold the positions from `start` to `stop` in C order."""
+    inner = math.prod(shape[1:])
+    while start < stop:
+        outer, offset = divmod(start, inner)
+        whole = 0 if offset else (stop - start) // inner
+        if whole:
+            yield (slice(outer, outer + whole), *[slice(None)] * (len(shape) - 1))[: len(shape)]
+        else:
+            for box in rectangles(shape[1:], offset, min(inner, offset + stop - start)):
+                yield (slice(outer, outer + 1), *box)
+        start = (outer + max(whole, 1)) * inner
+
+
+def side_by_side(blocks: list[Array]) -> Array:
+    if len(blocks) == 1:
+        return blocks[0]
+    join = (
+        np.ma.concatenate if is_instance(blocks[0], "numpy.ma", "MaskedArray") else np.concatenate
+    )
+    joined: Array = join([block.reshape(*block.shape[:2], -1) for block in blocks], axis=2)
+    return joined
 
 
 def is_native(array: Array) -> bool:

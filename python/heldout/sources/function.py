@@ -36,6 +36,8 @@ class LogLik(Source):
     5000
     """
 
+    read_through = 1
+
     def __init__(
         self,
         fn: Callable[[slice], Any],
@@ -65,7 +67,7 @@ class LogLik(Source):
                     f"labels has {len(self.labels)} entries for {self.n_obs} observations"
                 )
 
-    def read(self, columns: slice) -> Array:
+    def read(self, columns: slice, threads: int | None) -> Array:
         block = np.asanyarray(self.fn(columns))
         width = columns.stop - columns.start
         if block.shape == (self.n_draws, width):

@@ -1,0 +1,209 @@
+from collections.abc import Sequence
+from typing import TypeAlias, final
+
+from ._types import Array, Floats, Indices
+from .network.design import Design
+from .network.priors import Priors
+
+__all__ = [
+    "Cells",
+    "ContinuousNetwork",
+    "CountNetwork",
+    "GaussianDraws",
+    "GaussianSolver",
+    "GaussianUnits",
+    "GroupSums",
+    "MAX_DRAWS",
+    "MAX_OBSERVATIONS",
+    "MAX_PARAMETERS",
+    "STATUS_NAMES",
+    "STUDY_ESTIMATORS",
+    "STUDY_FIELDS",
+    "STUDY_HIGH_K",
+    "STUDY_N_STUDIES",
+    "Scorer",
+    "TailRule",
+    "__version__",
+    "count_stan_rows",
+    "elpd_from_weights",
+    "integrate_groups",
+    "log_weights",
+    "parse_stan_rows",
+    "pseudo_bma",
+    "relative_eff",
+    "simd_level",
+    "simd_levels",
+    "stack",
+    "study_replicates",
+    "sum_and_se",
+    "summarise",
+    "unidentified_coefficient",
+]
+
+__version__: str
+STATUS_NAMES: list[str]
+MAX_DRAWS: int
+MAX_OBSERVATIONS: int
+MAX_PARAMETERS: int
+STUDY_ESTIMATORS: list[tuple[str, str]]
+STUDY_FIELDS: list[str]
+STUDY_HIGH_K: float
+STUDY_N_STUDIES: int
+
+def simd_level() -> str: ...
+def simd_levels() -> list[str]: ...
+
+@final
+class TailRule:
+    def __new__(
+        cls,
+        n_draws: int,
+        n_units: int,
+        r_eff: float | Floats | None,
+        n_chains: int,
+        tail_len: int | None = None,
+        drop_ties: bool = False,
+    ) -> TailRule: ...
+
+@final
+class Scorer:
+    def __new__(
+        cls,
+        n_draws: int,
+        n_obs: int,
+        group_of: Indices | None,
+        tail: TailRule | None,
+        waic: bool,
+        mean: bool,
+        first: int,
+    ) -> Scorer: ...
+    def push(self, block: Array, threads: int | None) -> None: ...
+    def finish(self) -> dict[str, Array]: ...
+
+@final
+class GroupSums:
+    def __new__(cls, n_draws: int, group_of: Indices) -> GroupSums: ...
+    def push(self, block: Array, first: int, out: Floats, threads: int | None) -> None: ...
+
+def log_weights(
+    block: Array, first: int, negate: bool, tail: TailRule, out: Floats, threads: int | None
+) -> dict[str, Array]: ...
+def elpd_from_weights(log_lik: Array, log_weights: Array, threads: int | None) -> Floats: ...
+def relative_eff(
+    block: Array,
+    first: int,
+    n_chains: int,
+    order: Indices | None,
+    arviz_mean: bool,
+    threads: int | None,
+) -> Floats: ...
+def sum_and_se(values: Floats) -> tuple[float, float]: ...
+def stack(elpd: Floats, threads: int | None) -> tuple[Floats, float]: ...
+def pseudo_bma(elpd: Floats, replicates: int, seed: int, threads: int | None) -> Floats: ...
+def summarise(
+    kind: str,
+    x: Array,
+    log_lik: Array | tuple[Floats, Indices],
+    first: int,
+    tail: TailRule,
+    given: Floats,
+    seed: int,
+    threads: int | None,
+) -> Floats: ...
+
+@final
+class GaussianUnits: ...
+
+@final
+class GaussianDraws:
+    def __new__(cls, draws: Floats) -> GaussianDraws: ...
+
+@final
+class GaussianSolver:
+    def __new__(
+        cls,
+        design: Floats,
+        y: Floats,
+        noise_var: Floats,
+        noise_blocks: Sequence[tuple[Indices, Floats]],
+        prior_mean: Floats,
+        prior_spread: Floats,
+        threads: int | None,
+    ) -> GaussianSolver: ...
+    def mean(self) -> Floats: ...
+    def covariance(self) -> Floats: ...
+    def sample(self, seed: int, out: Floats, threads: int | None) -> None: ...
+    def units(self, unit_of: Indices | None, rows: Indices | None) -> GaussianUnits: ...
+    def leave_out(self, units: GaussianUnits, score_mean: bool, threads: int | None) -> Floats: ...
+    def log_lik(
+        self,
+        draws: GaussianDraws,
+        units: GaussianUnits,
+        first: int,
+        out: Floats,
+        threads: int | None,
+    ) -> None: ...
+
+def integrate_groups(
+    family: str,
+    eta: Array,
+    layout: Sequence[Indices],
+    members: Sequence[Floats],
+    per_draw: Sequence[Floats],
+    out: Floats,
+    threads: int | None,
+) -> None: ...
+def study_replicates(
+    cell: tuple[int, float, bool],
+    seed: int,
+    indices: tuple[int, int],
+    n_draws: int,
+    threads: int | None,
+) -> tuple[Floats, Floats, list[tuple[int, str]]]: ...
+
+_Posterior: TypeAlias = tuple[
+    list[list[float]], list[float], list[float] | None, list[float] | None
+]
+
+def unidentified_coefficient(design: Design, threads: int | None) -> int | None: ...
+
+@final
+class ContinuousNetwork:
+    def __new__(cls, design: Design, priors: Priors, threads: int | None) -> ContinuousNetwork: ...
+    def posterior(self, threads: int | None) -> _Posterior: ...
+    def leave_out(self, units: Sequence[tuple[int, int]], threads: int | None) -> Floats: ...
+    def leave_patients_out(self, threads: int | None) -> Floats: ...
+    def forecasts(self, threads: int | None) -> list[tuple[int, list[float]]]: ...
+
+@final
+class CountNetwork:
+    def __new__(
+        cls,
+        design: Design,
+        sizes: Sequence[float],
+        poisson: bool,
+        priors: Priors,
+        n_draws: int,
+        seed: int,
+        threads: int | None,
+    ) -> CountNetwork: ...
+    def posterior(self, threads: int | None) -> _Posterior: ...
+    def diagnostics(self) -> tuple[int, float, float]: ...
+    def leave_out(
+        self, threads: int | None
+    ) -> list[tuple[list[float], bool, list[list[float]]] | None]: ...
+
+def count_stan_rows(file: Array) -> int: ...
+def parse_stan_rows(
+    file: Array, n_columns: int, columns: Indices, out: Floats, threads: int | None
+) -> None: ...
+
+@final
+class Cells:
+    def __new__(cls, text: str, delimiter: int, max_rows: int | None) -> Cells: ...
+    def lines(self) -> Indices: ...
+    def widths(self) -> Indices: ...
+    def row(self, row: int) -> list[str]: ...
+    def are_numbers(self, row: int) -> list[bool]: ...
+    def labels(self, rows: Indices, column: int) -> tuple[list[str], Indices]: ...
+    def numbers(self, rows: Indices, columns: Sequence[tuple[int, str, bool]]) -> Floats: ...
