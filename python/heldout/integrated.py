@@ -1,0 +1,187 @@
+"""The log-likelihood of each group with the group's own effect integrated out."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._arguments import finite, one_of, one_per, positive, require
+from ._types import Array, Floats
+from .sources import Source, as_source
+from .sources.base import BLOCK_CELLS
+from .units import Units
+
+_OWN_ARGUMENT = {
+    "normal": "sigma",
+    "bernoulli": None,
+    "binomial": "trials",
+    "poisson": None,
+    "negative_binomial": "dispersion",
+}
+
+
+def integrated_log_lik(
+    family: str,
+    y: Any,
+    eta: Any,
+    *,
+    tau: Any,
+    group: Any = None,
+    slope: Any = None,
+    trials: Any = None,
+    sigma: Any = None,
+    dispersion: Any = None,
+) -> Source:
+    """Draws x groups of log p(y_group | shared parameters), for leave-one-group-out.
+
+    Observation i of a group has linear predictor eta_i + slope_i u, where u ~ N(0, tau^2) is
+    integrated out to within 1e-6. Pass the result to `loo`; `np.asarray` gives the values.
+
+    Parameters
+    ----------
+    family
+        "normal", "bernoulli" or "binomial" (logit link), "poisson" or "negative_binomial" (log link).
+    eta
+        The linear predictor without the group effect, with any offset: draws x observations, or
+        any other source.
+    tau, sigma, dispersion
+        One value, or one per draw. `sigma` is the normal family's SD. The negative binomial's variance
+        is mean + mean^2 / `dispersion`.
+    group
+        A label per observation, or the name of a coordinate of `eta`. Without it, each observation
+        has its own effect.
+    slope, trials
+        One value, or one per observation.
+
+    Examples
+    --------
+    >>> import numpy as np, heldout
+    >>> eta = np.random.default_rng(0).normal(0, 0.1, size=(1000, 1)) + np.zeros(6)
+    >>> source = heldout.integrated_log_lik("poisson", [0, 2, 1, 3, 0, 1], eta, tau=0.5, group=list("aabbcc"))
+    >>> result = heldout.loo(source)
+    >>> result.method, result.labels.tolist()
+    ('integrated', ['a', 'b', 'c'])
+    """
+    family = one_of("family", family, tuple(_OWN_ARGUMENT))
+    for name, value in {"sigma": sigma, "trials": trials, "dispersion": dispersion}.items():
+        if (value is None) == (_OWN_ARGUMENT[family] == name):
+            raise ValueError(
+                f"the {family} family {'needs' if value is None else 'takes no'} {name}"
+            )
+    source = as_source(eta, name="eta")
+
+    def per_observation(name: str, values: Any, scalar: bool = True) -> Floats:
+        return one_per(
+            name,
+            finite(name, source.aligned(values), "observation"),
+            source.n_obs,
+            "observation",
+            scalar=scalar,
+        )
+
+    def per_draw(name: str, values: Floats) -> Floats:
+        if (
+            values.ndim == 2
+            and len(source.draw_shape) == 2
+            and values.shape not in (source.draw_shape, (source.n_draws, 1))
+        ):
+            raise ValueError(
+                f"{name} has shape {values.shape}, but eta has chains x draws {source.draw_shape}"
+            )
+        return one_per(name, values, source.n_draws, "draw").copy()
+
+    response = per_observation("y", y, scalar=False)
+    sizes = per_observation("trials", float(family == "bernoulli") if trials is None else trials)
+    if family != "normal":
+        for name, values in (("trials", sizes), ("y", response)):
+            require(
+                name,
+                values,
+                (values >= 0) & (values == np.floor(values)) & (values <= 2**53),
+                f"a count for the {family} family",
+                "observation",
+            )
+    if family in ("bernoulli", "binomial"):
+        require(
+            "y",
+            response,
+            response <= sizes,
+            "0 or 1" if trials is None else "at most trials",
+            "observation",
+        )
+    effect_sd = finite("tau", _chain_first(tau), "draw")
+    require("tau", effect_sd, effect_sd >= 0, "zero or positive", "draw")
+    name, spread = ("sigma", sigma) if dispersion is None else ("dispersion", dispersion)
+    members = (response, sizes, per_observation("slope", 1.0 if slope is None else slope))
+    draws = (
+        per_draw("tau", effect_sd),
+        per_draw(name, positive(name, 1.0 if spread is None else _chain_first(spread), "draw")),
+    )
+    return _Integrated(family, source, source.units(group), members, draws)
+
+
+def _chain_first(values: Any) -> Any:
+    return values.transpose("chain", ...) if "chain" in getattr(values, "dims", ()) else values
+
+
+class _Integrated(Source):
+    method = "integrated"
+
+    def __init__(
+        self,
+        family: str,
+        eta: Source,
+        units: Units,
+        members: tuple[Floats, ...],
+        per_draw: tuple[Floats, ...],
+    ) -> None:
+        super().__init__(eta.draw_shape, (len(units),))
+        self.labels, self.positional = units.labels, units.positional
+        self._family, self._eta, self._units, self._per_draw = family, eta, units, per_draw
+        unit_of = np.arange(eta.n_obs) if units.unit_of is None else units.unit_of
+        self._rows = np.argsort(unit_of, kind="stable")
+        self._starts = np.concatenate([[0], np.bincount(unit_of).cumsum()])
+        self._members = [values[self._rows] for values in members]
+
+    def units(self, group: Any) -> Units:
+        if group is None:
+            return self._units
+        if self._units.unit_of is not None:
+            raise ValueError(
+                "this log-likelihood already has one column per group, so leave group out"
+            )
+        return self._eta.units(group)
+
+    def read(self, columns: slice, threads: int | None) -> Array:
+        # A streamed eta is copied a few groups at a time; an array is read where it lies.
+        budget = self._eta.n_obs if self._eta.is_in_place() else self._eta.block_width()
+        parts, first = [], columns.start
+        while first < columns.stop:
+            fitting = (
+                np.searchsorted(
+                    self._starts,
+                    self._starts[first] + max(budget, BLOCK_CELLS // self.n_draws),
+                    "right",
+                )
+                - 1
+            )
+            last = min(max(int(fitting), first + 1), columns.stop)
+            members = slice(self._starts[first], self._starts[last])
+            block, positions = self._eta.take(self._rows[members], threads)
+            layout = (
+                self._starts[first + 1 : last + 1] - members.start,
+                positions,
+                self._rows[members],
+            )
+            parts.append(np.empty((self.n_draws, last - first)))
+            _core.integrate_groups(
+                self._family,
+                block,
+                layout,
+                [values[members] for values in self._members],
+                self._per_draw,
+                parts[-1],
+                threads,
+            )
+            first = last
+        return (parts[0] if len(parts) == 1 else np.hstack(parts))[None]
