@@ -1,0 +1,46 @@
+"""The `heldout` command."""
+
+import sys
+import warnings
+from typing import NoReturn
+
+import click
+
+from .. import ReliabilityWarning, __version__, _progress
+from .._text import printable
+from .network import network
+from .scores import compare, loo
+from .study import study
+
+
+@click.group(
+    commands=[loo, compare, network, study],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="heldout")
+def commands() -> None:
+    """Bayesian cross-validation that knows which unit was held out."""
+
+
+def _fail(message: str, status: int = 2) -> NoReturn:
+    click.echo(f"heldout: {printable(' '.join(message.split()))}", err=True)
+    sys.exit(status)
+
+
+def main() -> None:
+    _progress.shown.set(True)
+    # Every summary states its own concerns.
+    warnings.simplefilter("ignore", ReliabilityWarning)
+    try:
+        commands.main(prog_name="heldout", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail(error.format_message())
+    except click.Abort:
+        _fail("interrupted", 130)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ValueError, TypeError, ImportError, MemoryError) as error:
+        _fail(str(error))

@@ -1,0 +1,138 @@
+import json
+import sys
+import warnings
+
+import heldout as ho
+import numpy as np
+import pytest
+from heldout import _progress, cli
+from support import ROOT, normal_log_lik
+
+LOG_LIK, LABELS = normal_log_lik(300, 6), ["b", "a", "é", "a", "b", "é"]
+TRIALS = ROOT / "examples" / "trials.csv"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", LOG_LIK)
+    np.savez("b.npz", log_lik=LOG_LIK * 1.1, county=LABELS)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["heldout", *map(str, arguments)])
+        status = 0
+        with warnings.catch_warnings():
+            try:
+                cli.main()
+            except SystemExit as stop:
+                status = stop.code
+        _progress.shown.set(False)
+        out, err = capsys.readouterr()
+        assert (status, err.count("\n")) == ((2, 1) if fails else (0, 0)), err
+        return (
+            err
+            if fails
+            else json.loads(out, parse_constant=pytest.fail)
+            if "--json" in arguments
+            else out
+        )
+
+    return run
+
+
+def test_loo(run):
+    assert run("loo", "a.npy") == f"{ho.loo(LOG_LIK)}\n"
+    assert run("loo", "a.npy", "--json", "--r-eff", "0.5") == ho.loo(LOG_LIK, r_eff=0.5).to_dict()
+    assert (
+        run("loo", "b.npz", "--group", "county", "--json")["elpd"]
+        == ho.loo(LOG_LIK * 1.1, group=LABELS).elpd
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(LABELS),
+        "County\r\n" + "\r\n\r\n".join(LABELS),
+        "\ufeffThe groups\n\ncounty\n" + " \n".join(LABELS),
+        "id;Group\n" + "\n".join(f"{at};{label}" for at, label in enumerate(LABELS)),
+        ",county\n" + "\n".join(f"{at},{label}" for at, label in enumerate(LABELS)),
+        ",".join(LABELS),
+    ],
+)
+def test_group_files(run, tmp_path, content):
+    (tmp_path / "groups.csv").write_bytes(content.encode())
+    assert (
+        run("loo", "a.npy", "--group", "groups.csv", "--json")
+        == ho.loo(LOG_LIK, group=LABELS).to_dict()
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\n2\n3\n4\n5\n6\n7", "7 labels for 6"),
+        ("group\na\nb\nc\nd\ne", "5 labels for 6"),
+        ("a\nNA\na\nb\nb\na", "line 2: missing"),
+        ("x,y\n" + "1,2\n" * 6, "several columns"),
+    ],
+)
+def test_bad_group_files(run, tmp_path, content, message):
+    (tmp_path / "groups.txt").write_text(content)
+    assert message in run("loo", "a.npy", "--group", "groups.txt", fails=True)
+
+
+def test_compare_takes_draws_and_stored_results(run, tmp_path):
+    np.save("groups.npy", LABELS)
+    (tmp_path / "a.json").write_text(
+        json.dumps(run("loo", "a.npy", "--group", "groups.npy", "--json"))
+    )
+    want = ho.compare(
+        {"a": ho.loo(LOG_LIK, group=LABELS), "b": ho.loo(LOG_LIK * 1.1, group=LABELS)}
+    )
+    assert run("compare", "a=a.json", "b=b.*", "--group", "groups.npy", "--json") == want.to_dict()
+    assert "different units" in run("compare", "a=a.json", "b=b.npz", fails=True)
+
+
+def test_network(run, tmp_path):
+    fit = ho.Network(arms=TRIALS).fit("fixed")
+    got = run("network", "--arms", TRIALS, "--effects", "fixed", "--json")
+    assert (got["elpd"], got["parameters"]) == (fit.leave_out().elpd, fit.to_dict()["parameters"])
+    assert "Comparison on" in run(
+        "network", "--arms", TRIALS, "--effects", "both", "--plots", "plots"
+    )
+    assert len(list(tmp_path.glob("plots/*.png"))) == 5
+
+
+def test_study(run):
+    arguments = [
+        "study",
+        "--out",
+        "run",
+        "--replicates",
+        2,
+        "--draws",
+        50,
+        "--ipd-studies",
+        1,
+        "--tau",
+        0,
+    ]
+    assert "not the registered run" in run(*arguments)
+    assert "another run" in run(*arguments, "--seed", 1, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["loo", "absent.npy"], "absent.npy: No such file"),
+        (["loo", "b.npz", "--var", "ll"], "it holds log_lik, county"),
+        (["loo", "a.npy", "--r-eff", "many"], "not a valid float"),
+        (["loo", "a.npy", "--fast"], "No such option"),
+        (["compare", "a.npy", "b.npz"], "NAME=FILE"),
+        (["network"], "at least one table"),
+        (["network", "--arms", TRIALS, "--unit", "treatment"], "nothing informs"),
+    ],
+)
+def test_errors_are_one_line_and_status_2(run, arguments, message):
+    assert message in run(*arguments, fails=True)
