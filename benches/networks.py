@@ -1,0 +1,146 @@
+"""Networks of trials: published ones if ../shared is there, and large simulated ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import heldout
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from timing import REAL, ROOT, Speed, command, race, timed
+
+
+def refits(table: pd.DataFrame) -> float:
+    """Leave-study-out by one NumPyro run per study, compiled once: 500 warm-up and 4000 kept draws."""
+    import jax
+    import numpyro
+    from numpyro import distributions, infer
+
+    study, treatment = (pd.factorize(table[column])[0] for column in ("study", "treatment"))
+    baseline, r, n = (
+        np.unique(study, return_index=True)[1][study],
+        table["r"].to_numpy(),
+        table["n"].to_numpy(),
+    )
+
+    def model(kept: Any) -> None:
+        mu = numpyro.sample("mu", distributions.Normal(0, 100).expand([study.max() + 1]))
+        d = jax.numpy.append(
+            0.0, numpyro.sample("d", distributions.Normal(0, 100).expand([treatment.max()]))
+        )
+        effects = numpyro.sample("tau", distributions.HalfNormal(5)) * numpyro.sample(
+            "z", distributions.Normal(0, 0.5**0.5).expand([len(r)])
+        )
+        eta = numpyro.deterministic(
+            "eta", mu[study] + d[treatment] - d[treatment[baseline]] + effects - effects[baseline]
+        )
+        numpyro.sample("r", distributions.BinomialLogits(eta, n).mask(kept), obs=r)
+
+    @jax.jit
+    def sample(key: Any, kept: Any) -> Any:
+        sampler = infer.MCMC(
+            infer.NUTS(model), num_warmup=500, num_samples=4000, progress_bar=False
+        )
+        sampler.run(key, kept)
+        return sampler.get_samples()["eta"]
+
+    total = 0.0
+    for number in range(study.max() + 1):
+        held = (study == number) & (baseline != np.arange(len(r)))
+        eta = np.asarray(sample(jax.random.key(number), ~held), float)[:, held]
+        total += special.logsumexp(
+            stats.binom.logpmf(r[held], n[held], special.expit(eta)).sum(axis=1), b=1 / 4000
+        )
+    return total
+
+
+def simulated(n_studies: int, per_arm: int = 0) -> dict[str, np.ndarray]:
+    """Two-arm trials among 30 treatments; with `per_arm`, as patient rows with a covariate."""
+    rng = np.random.default_rng(0)
+    other = 1 + np.arange(n_studies) % 29
+    treatment = np.column_stack(
+        [np.where(np.arange(n_studies) < 58, 0, rng.integers(0, other)), other]
+    ).ravel()
+    study = np.repeat(np.arange(n_studies), 2)
+    level = (
+        rng.normal(-1, 0.5, n_studies)[study]
+        + rng.normal(0, 0.4, 30)[treatment]
+        + rng.normal(0, 0.2, len(study))
+    )
+    if not per_arm:
+        return {"study": study, "treatment": treatment, "level": level}
+    x = rng.normal(size=len(study) * per_arm)
+    return {
+        "study": study.repeat(per_arm),
+        "treatment": treatment.repeat(per_arm),
+        "x": x,
+        "y": level.repeat(per_arm) + 0.5 * x + rng.normal(size=len(x)),
+    }
+
+
+def arms(n_studies: int, family: str) -> dict[str, np.ndarray]:
+    table, rng = simulated(n_studies), np.random.default_rng(1)
+    level = table.pop("level")
+    if family == "normal":
+        return table | {
+            "y": level + rng.normal(0, 0.15, len(level)),
+            "se": np.full(len(level), 0.15),
+        }
+    return table | {"r": rng.binomial(200, special.expit(level)), "n": np.full(len(level), 200)}
+
+
+def run() -> Iterator[Speed]:
+    for path in sorted((REAL / "networks").glob("*.csv")):
+        if not path.stem.startswith("plaque"):
+            table = {"contrasts" if path.stem.endswith(("contrast", "pairwise")) else "arms": path}
+            yield Speed(
+                f"{path.stem}: read, fit and leave out",
+                timed(lambda table=table: heldout.Network(**table).fit().leave_out(), 0.3)[0],
+                "1 s",
+                1,
+                1,
+            )
+    path = REAL / "networks" / "smoking.csv" if REAL.is_dir() else ROOT / "examples" / "trials.csv"
+    # The tolerance is the refits' own Monte Carlo error.
+    yield (
+        row := race(
+            f"{path.stem}: leave-study-out",
+            lambda: heldout.Network(arms=path).fit().leave_out().elpd,
+            "NumPyro refits",
+            lambda: refits(pd.read_csv(path)),
+            3,
+            50,
+        )
+    )
+    yield row._replace(
+        job=f"`heldout network`, {path.stem}",
+        seconds=timed(lambda: command("network", "--arms", path))[0],
+        target=None,
+    )
+
+    for family in ("normal", "binomial"):
+        small, large = (
+            timed(lambda table=arms(count, family): heldout.Network(arms=table).fit().leave_out())[
+                0
+            ]
+            for count in (100, 1000)
+        )  # noqa: B008
+        yield Speed(
+            f"1000 {family} studies, 30 treatments", large, "12 times 100 studies", 12 * small, 1
+        )
+    for unit in ("study", "pointwise"):
+        small, large = (
+            timed(
+                lambda table=simulated(100, count), unit=unit: (
+                    heldout.Network(ipd=table).fit(modifiers="x").leave_out(unit)
+                )
+            )[0]
+            for count in (500, 5000)
+        )  # noqa: B008
+        yield Speed(
+            f"a million patients in 100 studies, by {unit}",
+            large,
+            "12 times 100,000 patients",
+            12 * small,
+            1,
+        )

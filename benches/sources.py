@@ -1,0 +1,163 @@
+"""The ArviZ backend, files, Dask and the command line. The large stores need 17 GB of temporary disk."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import arviz
+import dask.array
+import heldout
+import numpy as np
+import xarray
+import zarr
+from timing import (
+    Memory,
+    Speed,
+    agree,
+    command,
+    in_new_process,
+    inference_data,
+    log_lik,
+    race,
+    timed,
+)
+
+
+def backend() -> Iterator[Speed]:
+    chains = log_lik(4000, 5000).reshape(4, 1000, -1)
+    data = inference_data(
+        chains, posterior={"theta": np.random.default_rng(0).normal(size=chains.shape)}
+    )
+
+    def stock() -> np.ndarray:
+        return arviz.loo(data, pointwise=True).elpd_i.values
+
+    yield race(
+        "stock `arviz.loo` with the backend, 4000 x 5000, default `reff`",
+        heldout.arviz.enabled()(stock),
+        "without it",
+        stock,
+        1e-9,
+        25,
+    )
+    lazy = dask.array.from_array(chains, (4, 1000, 500), name=False)
+    yield race(
+        "`loo` of a Dask array, 4000 x 5000",
+        lambda: heldout.loo(lazy).elpd_i,
+        "the same in NumPy",
+        lambda: heldout.loo(chains).elpd_i,
+        0,
+    )
+
+
+def stan(folder: Path) -> Iterator[Speed]:
+    names = [
+        "lp__",
+        "accept_stat__",
+        "stepsize__",
+        *(f"theta.{at + 1}" for at in range(1000)),
+        *(f"log_lik.{at + 1}" for at in range(10_000)),
+    ]
+    settings = [
+        "stan_version_major = 2",
+        "method = sample",
+        "num_samples = 1000",
+        "num_warmup = 1000",
+        "save_warmup = false",
+        "thin = 1",
+    ]
+    paths = [str(folder / f"chain-{chain}.csv") for chain in range(4)]
+    for path, chain in zip(paths, log_lik(4000, len(names)).reshape(4, 1000, -1), strict=True):
+        np.savetxt(
+            path,
+            chain,
+            "%.8g",
+            ",",
+            header="".join(f"# {line}\n" for line in settings) + ",".join(names),
+            comments="",
+        )
+    size = sum(Path(path).stat().st_size for path in paths) / 1e6
+    job, peer = f"a {size:.0f} MB CmdStan run to its elpd", "from_cmdstan + arviz.loo"
+
+    def theirs() -> float:
+        return arviz.loo(from_cmdstan(posterior=paths, log_likelihood="log_lik"), reff=1.0).elpd
+
+    yield (row := race(job, lambda: heldout.loo(paths, tail_len=189).elpd, peer, theirs, 1e-7, 10))
+    yield row._replace(
+        job="the same, by `heldout loo`", seconds=timed(lambda: command("loo", *paths))[0]
+    )
+    np.save(folder / "a.npy", values := log_lik(4000, 1000))
+    np.save(folder / "b.npy", 1.1 * values)
+    data = {"a": inference_data(values), "b": inference_data(1.1 * values)}
+    yield race(
+        "`heldout compare`, two 4000 x 1000 files",
+        lambda: json.loads(command("compare", f"a={folder}/a.npy", f"b={folder}/b.npy", "--json"))[
+            "elpd"
+        ],
+        "arviz.compare, in memory",
+        lambda: arviz.compare(data, round_to="none")["elpd"],
+        0.05,
+    )
+
+
+def large_stores(folder: Path) -> Iterator[Speed | Memory]:
+    """8 GB each: 4 x 1000 x 250,000."""
+    part = log_lik(4000, 2500).reshape(4, 1000, -1)
+    (in_memory, want), shape = timed(lambda: heldout.loo(part).elpd), (4, 1000, 250_000)
+
+    def write_npy(path: Path) -> None:
+        mapped = np.lib.format.open_memmap(path, "w+", float, shape)
+        mapped.reshape(4, 1000, 100, 2500)[:] = part[:, :, None]
+
+    def dataset(chunks: tuple[int, ...]) -> xarray.Dataset:
+        lazy = dask.array.concatenate(
+            [dask.array.from_array(part, (*chunks[:2], -1), name=False)] * 100, axis=2
+        )
+        return xarray.Dataset({"y": (("chain", "draw", "obs"), lazy.rechunk(chunks))})
+
+    def write_by_draw(path: Path) -> None:
+        stored = zarr.open_group(path, mode="w").create_array(
+            "y",
+            shape=shape,
+            dtype=float,
+            chunks=(1, 10, shape[2]),
+            dimension_names=("chain", "draw", "obs"),
+            compressors=None,
+        )
+        for chain, first in np.ndindex(4, 20):
+            stored[chain, 50 * first : 50 * first + 50] = np.tile(
+                part[chain, 50 * first : 50 * first + 50], 100
+            )
+
+    writers = {
+        "row-major.npy": write_npy,
+        "by-observation.zarr": lambda path: dataset((1, 1000, 1250)).to_zarr(
+            path, consolidated=False
+        ),
+        "by-draw.zarr": write_by_draw,
+        "by-observation.nc": lambda path: dataset((4, 1000, 2500)).to_netcdf(
+            path, engine="h5netcdf", encoding={"y": {"chunksizes": (1, 1000, 500)}}
+        ),
+    }
+    for name, write in writers.items():
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            write(path := Path(own) / name)
+            start = time.perf_counter()
+            peak, printed = in_new_process(f"print(heldout.loo({str(path)!r}).elpd)")
+            yield Speed(
+                f"`loo` of 8 GB, {name}",
+                time.perf_counter() - start,
+                "as many values in memory",
+                100 * in_memory,
+            )
+        agree(float(printed), 100 * want, 1e-6)
+        yield Memory(f"`loo` of 8 GB, {name}: process peak", peak, 600)
+
+
+def run() -> Iterator[Speed | Memory]:
+    yield from backend()
+    with tempfile.TemporaryDirectory() as folder:
+        yield from stan(Path(folder))
+        yield from large_stores(Path(folder))
