@@ -58,7 +58,8 @@ def expectations() -> Iterator[Speed]:
             lambda theirs=theirs, probs=probs: arviz.loo_expectations(
                 data, kind=theirs, probs=probs
             )[0],
-            1e-8,
+            # ArviZ interpolates between neighbouring draws by another rule than R's.
+            0.02 if probs else 1e-8,
             30,
         )
     yield race(

@@ -14,7 +14,7 @@ from pathlib import Path
 import heldout
 from heldout import _core
 from matplotlib.figure import Figure
-from timing import ROOT, Memory, Speed
+from timing import ROOT, Memory, Speed, inference_data, log_lik
 
 SECTIONS = {
     "criteria": "Criteria",
@@ -90,6 +90,9 @@ def machine() -> str:
 
 def main(names: list[str]) -> None:
     warnings.simplefilter("ignore")
+    importlib.import_module("arviz").loo(
+        inference_data(log_lik(200, 2))
+    )  # Its first call loads more.
     print(f"heldout {heldout.__version__}. {machine()}")
     page, speeds, memory = (
         [MARKER, "", machine(), "", "![Speed against the peers](benchmarks.png)"],

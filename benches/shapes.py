@@ -28,8 +28,7 @@ def against_arviz(job: str, values: np.ndarray, **options: Any) -> Speed:
         values = sums.reshape(len(values), -1)
     data = inference_data(part := values[:, :400].astype(float))
     peer_seconds, want = timed(lambda: arviz.loo(data, reff=1.0, pointwise=True), 0.3)
-    # ArviZ's exceedances cancel for sums of thousands of terms, so those agree less closely.
-    agree(result.elpd_i[:400], want.elpd_i, 1e-7)
+    agree(result.elpd_i[:400], want.elpd_i, 1e-8)
     return Speed(
         job, seconds, "arviz.loo", summing + peer_seconds * values.shape[1] / part.shape[1], 30
     )

@@ -1,6 +1,8 @@
 """The ArviZ backend, files, Dask and the command line. The large stores need 17 GB of temporary disk."""
 
 import json
+import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -79,15 +81,18 @@ def stan(folder: Path) -> Iterator[Speed]:
             comments="",
         )
     size = sum(Path(path).stat().st_size for path in paths) / 1e6
-    job, peer = f"a {size:.0f} MB CmdStan run to its elpd", "from_cmdstan + arviz.loo"
-
-    def theirs() -> float:
-        return arviz.loo(from_cmdstan(posterior=paths, log_likelihood="log_lik"), reff=1.0).elpd
-
-    yield (row := race(job, lambda: heldout.loo(paths, tail_len=189).elpd, peer, theirs, 1e-7, 10))
-    yield row._replace(
-        job="the same, by `heldout loo`", seconds=timed(lambda: command("loo", *paths))[0]
-    )
+    job = f"a {size:.0f} MB CmdStan run to its elpd"
+    if python := os.environ.get("ARVIZ_0_PYTHON"):
+        code = f"import arviz, time; start = time.perf_counter(); elpd = arviz.loo(arviz.from_cmdstan({paths}), reff=1.0).elpd_loo; print(time.perf_counter() - start, elpd)"
+        peer_seconds, want = map(
+            float, subprocess.check_output([python, "-W", "ignore", "-c", code]).split()
+        )
+        seconds, got = timed(lambda: heldout.loo(paths).elpd)
+        agree(got, want, 1e-6)
+        yield (row := Speed(job, seconds, "ArviZ 0.23 from_cmdstan + loo", peer_seconds, 10))
+        yield row._replace(
+            job="the same, by `heldout loo`", seconds=timed(lambda: command("loo", *paths))[0]
+        )
     np.save(folder / "a.npy", values := log_lik(4000, 1000))
     np.save(folder / "b.npy", 1.1 * values)
     data = {"a": inference_data(values), "b": inference_data(1.1 * values)}

@@ -33,14 +33,14 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def floats(name: str, value: Any) -> Floats:
-    """`value` as aligned, C-ordered float64 of its own shape; copied only if it is not that."""
+    """`value` as C-ordered float64 of its own shape; copied only if it is not that."""
     if is_instance(value, "numpy.ma", "MaskedArray"):
         require(name, np.ma.getdata(value), ~np.ma.getmaskarray(value), "free of masked values")
     try:
         array = np.asarray(value)
         if value is None or array.dtype.kind in "cmM":
             raise TypeError(f"got {'None' if value is None else array.dtype}")
-        return np.require(array, np.float64, ["C", "A"])
+        return np.asarray(array, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
 

@@ -27,6 +27,8 @@ class Tails:
     def of(cls, source: Source, r_eff: Any, tail_len: int | None = None) -> "Tails":
         if tail_len is not None:
             tail_len = whole_number("tail_len", tail_len, 0)
+        if type(r_eff) is float:
+            return cls(r_eff, 1, tail_len)
         if not isinstance(r_eff, str):
             values = floats("r_eff", source.aligned(r_eff))
             return cls(float(values) if values.ndim == 0 else values.flatten(), 1, tail_len)

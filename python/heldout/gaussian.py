@@ -160,10 +160,8 @@ class GaussianModel:
         ):
             return grouped(units, n, argument="units")
         sets = [_row_indices(f"unit {number}", rows, n) for number, rows in enumerate(units)]
-        labels = np.arange(len(sets))
-        return Units(
-            "group", n, labels, labels.repeat([len(rows) for rows in sets]), np.concatenate(sets)
-        )
+        labels, rows = np.arange(len(sets)), np.concatenate(sets)
+        return Units("group", n, labels, labels.repeat([len(own) for own in sets]), rows)
 
 
 def _is_index_set(tuples_too: bool, item: Any) -> bool:
@@ -181,10 +179,11 @@ def _row_indices(name: str, rows: Any, n_rows: int) -> Indices:
         raise TypeError(
             f"{name} must be a vector of whole row numbers, got {indices.dtype} of shape {indices.shape}"
         )
-    for extreme in (indices.min(), indices.max()):
-        if not 0 <= extreme < n_rows:
-            raise ValueError(f"{name} has row {extreme}, but rows run from 0 to {n_rows - 1}")
-    return indices.astype(np.intp)
+    indices = indices.astype(np.intp)
+    # As unsigned numbers, negative ones are huge.
+    if not 0 <= (extreme := indices[indices.view(np.uintp).argmax()]) < n_rows:
+        raise ValueError(f"{name} has row {extreme}, but rows run from 0 to {n_rows - 1}")
+    return indices
 
 
 def _noise_block(number: int, rows: Any, covariance: Any, n_rows: int) -> tuple[Indices, Floats]:

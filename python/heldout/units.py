@@ -99,13 +99,21 @@ def encode(values: Any, what: str, item: str) -> tuple[Array, Indices]:
             f"missing {what} at {item} {np.argmax(missing)}; label it, or drop that {item}"
         )
     if flat.dtype.kind not in "OUT":
-        return np.unique(flat, return_inverse=True)
+        return _encode_numbers(flat)
     try:
         distinct.sort()
     except TypeError:
         distinct.sort(key=lambda label: (type(label).__name__, str(label)))
     position = dict(zip(distinct, range(len(distinct)), strict=True))
     return label_array(distinct), np.fromiter(map(position.__getitem__, items), np.intp, len(items))
+
+
+def _encode_numbers(flat: Array) -> tuple[Array, Indices]:
+    if flat.dtype.kind == "i" and len(flat) and flat.min() >= 0 and flat.max() <= 2 * len(flat):
+        # Small whole numbers are counted, which is several times quicker than sorting them.
+        is_used = np.bincount(flat) > 0
+        return np.flatnonzero(is_used).astype(flat.dtype), (is_used.cumsum() - 1)[flat]
+    return np.unique(flat, return_inverse=True)
 
 
 def is_missing(label: Any) -> bool:

@@ -24,6 +24,13 @@ def split_shape(
     return shape[:split], shape[split:]
 
 
+def _flattened(array: Array) -> Array:
+    """With one axis of observations, if that needs no copy."""
+    axes = [axis for axis in zip(array.shape[2:], array.strides[2:], strict=True) if axis[0] > 1]
+    is_flat = all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(axes))
+    return array.reshape(*array.shape[:2], -1) if is_flat else array
+
+
 class ArraySource(Source):
     def __init__(
         self, array: Array, draw_shape: tuple[int, ...], obs_shape: tuple[int, ...], name: str
@@ -32,12 +39,7 @@ class ArraySource(Source):
         require_real(array.dtype, name)
         array = array.view(np.ndarray) if isinstance(array, np.matrix) else array
         array = array if len(draw_shape) == 2 else array[None]
-        axes = [
-            axis for axis in zip(array.shape[2:], array.strides[2:], strict=True) if axis[0] > 1
-        ]
-        if all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(axes)):
-            array = array.reshape(*array.shape[:2], self.n_obs)
-        self._array = array
+        self._array = array if array.ndim == 3 else _flattened(array)
 
     @classmethod
     def of(cls, values: Any, name: str, allow_vector: bool = False) -> "ArraySource":
@@ -65,6 +67,8 @@ class ArraySource(Source):
         return self.n_obs
 
     def read(self, columns: slice, threads: int | None) -> Array:
+        if self._array.ndim == 3:
+            return self._array[:, :, columns]
         boxes = rectangles(self._array.shape[2:], columns.start, columns.stop)
         return side_by_side([self._array[:, :, *box] for box in boxes])
 

@@ -185,7 +185,7 @@ def side_by_side(blocks: list[Array]) -> Array:
 
 def is_native(array: Array) -> bool:
     """Whether the core can read the array where it lies."""
-    return array.dtype in (np.float64, np.float32) and array.flags.aligned
+    return array.dtype.char in "df" and array.dtype.isnative and array.flags.aligned
 
 
 def require_real(dtype: np.dtype[Any], name: str) -> None:

@@ -50,7 +50,36 @@ def _n_draws(header: Header, file: Any) -> int:
     if file[-1] != ord("\n") and not bytes(file[-4096:]).rpartition(b"\n")[2].startswith(b"#"):
         raise ValueError("its last line is cut short, so the file is truncated")
     if method == "generate_quantities":
+        return _n_generated(settings, n_rows)
+    n_warmup, n_draws = _promised(header)
+    if n_rows != n_warmup + n_draws:
+        cause = (
+            "truncated, or the sampler is still running"
+            if n_rows < n_warmup + n_draws
+            else "not one chain's output"
+        )
+        raise ValueError(
+            f"it has {n_rows} rows of draws where its settings promise {n_warmup + n_draws}, so it is {cause}"
+        )
+    return n_draws
+
+
+def _n_generated(settings: dict[str, str], n_rows: int) -> int:
+    """Some versions of CmdStan generate rows for saved warm-up too. Only the fit's own file tells."""
+    fitted = Path(settings.get("fitted_params", "").split(",")[0])
+    if not fitted.is_file() or not (header := Header.read(fitted)).is_stan():
         return n_rows
+    n_warmup, n_draws = _promised(header)
+    if n_rows not in (n_draws, n_warmup + n_draws):
+        raise ValueError(
+            f"it has {n_rows} rows for the {n_draws} draws in {fitted}, so it is truncated or from another fit"
+        )
+    return n_draws
+
+
+def _promised(header: Header) -> tuple[int, int]:
+    """The rows of warm-up and of draws that a sampler's settings imply."""
+    settings = header.settings
     try:
         # RStan counts warm-up in iter, and calls it warmup.
         warmup, thin = (
@@ -71,17 +100,7 @@ def _n_draws(header: Header, file: Any) -> int:
     )
     # CmdStan switches to fixed_param by itself for a model with no parameters.
     has_warmup = has_warmup and "stepsize__" in header.columns
-    expected = n_draws + (math.ceil(warmup / thin) if has_warmup else 0)
-    if n_rows != expected:
-        cause = (
-            "truncated, or the sampler is still running"
-            if n_rows < expected
-            else "not one chain's output"
-        )
-        raise ValueError(
-            f"it has {n_rows} rows of draws where its settings promise {expected}, so it is {cause}"
-        )
-    return n_draws
+    return math.ceil(warmup / thin) if has_warmup else 0, n_draws
 
 
 class _StanVariable(ArraySource):

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use heldout_core::{Error, Matrix};
+use heldout_core::{Matrix, memory};
 use numpy::ndarray::Dimension;
 use numpy::{
     Element, Ix1, Ix2, IxDyn, PyArray, PyArrayMethods, PyReadonlyArray, PyUntypedArrayMethods,
@@ -63,11 +63,7 @@ impl Block<'_> {
 
 /// A copy of the values.
 pub fn vector<D: Dimension>(array: &Input<'_, f64, D>) -> PyResult<Vec<f64>> {
-    let (values, mut copy) = (array.as_slice()?, Vec::new());
-    copy.try_reserve_exact(values.len())
-        .map_err(|_| to_python(Error::OutOfMemory { bytes: size_of_val(values) }))?;
-    copy.extend_from_slice(values);
-    Ok(copy)
+    memory::copied(array.as_slice()?).map_err(to_python)
 }
 
 /// A vector of `np.intp` as indices.

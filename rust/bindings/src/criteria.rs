@@ -8,15 +8,15 @@ use heldout_core::psis::{self, Input, REff, Status};
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyFloat};
 
 use crate::block::{Block, Input1, indices, vector};
 use crate::call::{run, to_python};
 
 #[derive(FromPyObject)]
 enum GivenREff<'py> {
+    Shared(Bound<'py, PyFloat>),
     PerUnit(Input1<'py, f64>),
-    Shared(f64),
 }
 
 /// How each unit's tail is chosen, checked against the size of the job.
@@ -38,7 +38,7 @@ impl TailRule {
     ) -> PyResult<Self> {
         let r_eff = match r_eff {
             Some(GivenREff::PerUnit(values)) => REff::PerUnit(vector(&values)?),
-            Some(GivenREff::Shared(value)) => REff::Shared(value),
+            Some(GivenREff::Shared(value)) => REff::Shared(value.value()),
             None => REff::FromChains(n_chains),
         };
         let rule = psis::TailRule { r_eff, len: tail_len, drop_ties };

@@ -63,8 +63,8 @@ impl GaussianSolver {
         PyArray1::from_slice(py, self.0.mean())
     }
 
-    fn covariance<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        py.detach(|| self.0.covariance()).into_pyarray(py)
+    fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(run(py, Some(1), |_| self.0.covariance())?.into_pyarray(py))
     }
 
     fn sample(

@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 use rand::RngExt;
 use rand_distr::Exp1;
 
-use crate::error::filled;
+use crate::memory::filled;
 use crate::stacking::check_pointwise;
 use crate::{Result, Runner, invalid, linalg, random, total};
 
@@ -43,14 +43,18 @@ pub fn pseudo_bma(
             .for_each(|(difference, &model)| *difference = unit[model] - unit[base]);
     }
     let tasks = replicates.div_ceil(REPLICATES);
-    let sums =
-        runner.map(replicates.saturating_mul(n_units), tasks, Vec::new, |masses, task| {
+    let sums = runner.map(
+        replicates.saturating_mul(n_units),
+        tasks,
+        Vec::new,
+        |serial, masses, task| {
             let count = REPLICATES.min(replicates - task * REPLICATES);
             let mut rng = random::stream(seed, task as u64);
             let (mut scores, mut product) =
                 (Mat::<f64>::zeros(count, n_models), Mat::zeros(count, n_models));
             let mut total_mass = vec![0.0; count];
             for rows in differences.chunks(UNITS * n_models) {
+                serial.check_interrupt()?;
                 let len = rows.len() / n_models;
                 masses.clear();
                 masses.extend((0..count * len).map(|_| rng.sample::<f64, _>(Exp1)));
@@ -73,7 +77,8 @@ pub fn pseudo_bma(
                 );
             }
             Ok(sum)
-        })?;
+        },
+    )?;
     let mut weights = vec![0.0; totals.len()];
     for (position, &model) in possible.iter().enumerate() {
         weights[model] = sums.iter().map(|sum| sum[position]).sum::<f64>() / replicates as f64;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use crate::error::grow;
+use crate::memory::grow;
 use crate::simd::LANES;
 use crate::{Result, Runner};
 
@@ -12,7 +12,7 @@ use crate::{Result, Runner};
 /// more than staying in the L2 cache would.
 const TILE_CELLS: usize = 512 * 1024;
 const MAX_WIDTH: usize = 128;
-/// For very many draws a tile is narrower than a cache line, sooner than larger than this.
+/// For very many draws a tile is narrower, since a larger one would fall out of cache.
 const MAX_TILE_CELLS: usize = 1024 * 1024;
 
 /// Anything that can produce columns of draws: an array, group sums, a model's log-likelihood.

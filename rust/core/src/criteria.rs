@@ -8,8 +8,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use crate::columns::{Columns, for_each_column};
-use crate::error::{filled, require_finite};
+use crate::error::require_finite;
 use crate::groups::GroupSums;
+use crate::memory::filled;
 use crate::psis::{Kernel, REff, Smoothed, Tail, TailRule, log_mean_likelihood, moments, smooth};
 use crate::{Matrix, Result, Runner, invalid};
 

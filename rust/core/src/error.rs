@@ -1,4 +1,4 @@
-//! The one error type, and allocation that fails with it instead of aborting.
+//! The one error type, and the wording that several checks share.
 
 /// Why a computation gave no result.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -6,7 +6,7 @@ pub enum Error {
     /// Bad input. The message names the cause and the place.
     #[error("{0}")]
     Invalid(String),
-    #[error("this request needs a block of {:.1} GB, which is more memory than is available", *bytes as f64 / 1e9)]
+    #[error("this request needs another {:.2} GB of memory, which is more than is available", *bytes as f64 / 1e9)]
     OutOfMemory { bytes: usize },
     #[error(
         "the model is singular: column {parameter} of the design is zero or a combination of earlier columns, and the prior does not determine it; drop the column or give it a proper prior"
@@ -22,23 +22,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[macro_export]
 macro_rules! invalid {
     ($($message:tt)*) => { $crate::Error::Invalid(format!($($message)*)) };
-}
-
-/// `vec![value; len]` for a length that the user controls.
-pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    grow(&mut values, len, value)?;
-    Ok(values)
-}
-
-/// Lengthens `values` to at least `len`.
-pub fn grow<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Result<()> {
-    if len > values.len() {
-        let bytes = len.saturating_mul(size_of::<T>());
-        values.try_reserve(len - values.len()).map_err(|_| Error::OutOfMemory { bytes })?;
-        values.resize(len, value);
-    }
-    Ok(())
 }
 
 /// How messages spell a value that is not finite.

@@ -10,7 +10,8 @@ use fearless_simd_macros::simd;
 use realfft::RealFftPlanner;
 
 use crate::columns::{Columns, for_each_column};
-use crate::error::{filled, require_finite};
+use crate::error::require_finite;
+use crate::memory::filled;
 use crate::psis::moments;
 use crate::simd::math::exp_m1;
 use crate::simd::{self, load, starts, store};

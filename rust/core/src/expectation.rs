@@ -98,7 +98,7 @@ pub fn summarise(
     }
     rule.check(x.n_draws(), n_columns)?;
     let width = summary.n_values() + 1;
-    let mut results = crate::error::filled(0.0, n_columns.saturating_mul(width))?;
+    let mut results = crate::memory::filled(0.0, n_columns.saturating_mul(width))?;
     let mut outputs: Vec<_> = results.chunks_mut(width).collect();
     for_each_column_of(
         runner,

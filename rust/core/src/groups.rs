@@ -8,13 +8,16 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use crate::columns::{Columns, Tile, for_each_column, padded_stride};
-use crate::error::{filled, grow, require_finite};
+use crate::error::require_finite;
 use crate::matrix::Transfer;
+use crate::memory::{filled, grow};
 use crate::simd::LANES;
 use crate::{Matrix, Result, Runner, invalid};
 
 /// One sweep over a block adds to at most this many cells of sums (16 MB).
 const SWEEP_CELLS: usize = 2 * 1024 * 1024;
+/// Keeps a task short enough to interrupt.
+const MAX_SWEEP_LEN: usize = 64 * 1024;
 const NO_SLOT: usize = usize::MAX;
 
 /// Running sums for the groups that have begun and not yet ended.
@@ -82,11 +85,13 @@ impl GroupSums {
             return Err(invalid!("the block at observation {first} does not fit the groups"));
         }
         self.n_seen += block.n_columns();
-        for sweep in self.sweeps(seen..self.n_seen) {
+        for sweep in
+            self.sweeps(seen..self.n_seen).iter().flat_map(|sweep| sweep.chunks(MAX_SWEEP_LEN))
+        {
             let stride = padded_stride(self.band_height);
             let (mut transfers, mut fresh, mut finished) =
                 (Vec::with_capacity(sweep.len()), Vec::new(), Vec::new());
-            for observation in sweep {
+            for &observation in sweep {
                 let group = self.group_of[observation];
                 if self.slot_of[group] == NO_SLOT {
                     self.slot_of[group] = self.free_slots.pop().unwrap_or(self.n_slots);

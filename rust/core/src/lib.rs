@@ -27,6 +27,7 @@ pub mod gaussian;
 pub mod groups;
 mod linalg;
 pub mod matrix;
+pub mod memory;
 pub mod network;
 pub mod parallel;
 pub mod psis;

@@ -27,7 +27,40 @@ pub fn cholesky(mut matrix: MatMut<'_, f64>) -> Option<f64> {
 
 /// log det(L L') for a triangular L.
 pub fn log_det_of_root(root: MatRef<'_, f64>) -> f64 {
-    2.0 * root.diagonal().column_vector().iter().map(|pivot| pivot.abs().ln()).sum::<f64>()
+    let mut log_product = LogProduct::default();
+    root.diagonal().column_vector().iter().for_each(|pivot| log_product.multiply(pivot.abs()));
+    2.0 * log_product.value()
+}
+
+/// The log of a product of factors within 1e+-200, with one log for many factors.
+#[derive(Clone, Copy)]
+pub struct LogProduct {
+    logged: f64,
+    pending: f64,
+}
+
+impl Default for LogProduct {
+    fn default() -> Self {
+        Self { logged: 0.0, pending: 1.0 }
+    }
+}
+
+impl LogProduct {
+    #[inline]
+    pub fn multiply(&mut self, factor: f64) {
+        self.pending *= factor;
+        if !(1e-100..1e100).contains(&self.pending) {
+            *self = Self { logged: self.value(), pending: 1.0 };
+        }
+    }
+
+    pub fn add_log(&mut self, log_factor: f64) {
+        self.logged += log_factor;
+    }
+
+    pub fn value(&self) -> f64 {
+        self.logged + self.pending.ln()
+    }
 }
 
 /// right = L^-1 right
@@ -72,4 +105,27 @@ pub fn gram(a: MatRef<'_, f64>) -> Mat<f64> {
 /// target = left right
 pub fn multiply(target: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
     faer::linalg::matmul::matmul(target, Accum::Replace, left, right, 1.0, Par::Seq);
+}
+
+/// target = lower right, for a lower triangular matrix.
+pub fn multiply_lower(target: MatMut<'_, f64>, lower: MatRef<'_, f64>, right: MatRef<'_, f64>) {
+    let full = BlockStructure::Rectangular;
+    matmul(
+        target,
+        full,
+        Accum::Replace,
+        lower,
+        BlockStructure::TriangularLower,
+        right,
+        full,
+        1.0,
+        Par::Seq,
+    );
+}
+
+/// The entries, column after column.
+pub fn flattened(matrix: MatRef<'_, f64>) -> Vec<f64> {
+    let mut entries = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+    matrix.col_iter().for_each(|column| entries.extend(column.iter()));
+    entries
 }

@@ -62,6 +62,20 @@ impl Axes {
         self.0.iter().map(|&(len, stride)| len.saturating_sub(1) * stride.unsigned_abs()).sum()
     }
 
+    /// The offsets of the [`LANES`] elements from `first`, which must exist.
+    #[inline(always)]
+    fn band(&self, first: usize) -> [usize; LANES] {
+        match self.0.last() {
+            Some(&(len, stride))
+                if (if first < len { first } else { first % len }) + LANES <= len =>
+            {
+                let start = self.offset(first);
+                std::array::from_fn(|lane| start.wrapping_add_signed(lane as isize * stride))
+            }
+            _ => std::array::from_fn(|lane| self.offset(first + lane)),
+        }
+    }
+
     /// The distance of an element from the lowest address.
     #[inline]
     fn offset(&self, mut index: usize) -> usize {
@@ -79,7 +93,7 @@ impl Axes {
 /// A read-only view of `f64` or `f32` values as draws x observations.
 pub struct Matrix<'a> {
     values: Values<'a>,
-    draw_offsets: Vec<usize>,
+    draws: Axes,
     /// The length of the stretches of draws that are adjacent in memory; 1 if there are none.
     adjacent_draws: usize,
     observations: Axes,
@@ -123,9 +137,9 @@ impl<'a> Matrix<'a> {
         };
         Ok(Self {
             values: values.into(),
-            draw_offsets: (0..draws.len()).map(|draw| draws.offset(draw)).collect(),
             adjacent_draws: draws.0.last().filter(|axis| axis.1 == 1).map_or(1, |axis| axis.0),
             row_major: observations.smallest_stride() < draws.smallest_stride(),
+            draws,
             observations,
         })
     }
@@ -156,7 +170,7 @@ impl<'a> Matrix<'a> {
 
 impl Columns for Matrix<'_> {
     fn n_draws(&self) -> usize {
-        self.draw_offsets.len()
+        self.draws.len()
     }
 
     fn n_columns(&self) -> usize {
@@ -183,15 +197,15 @@ fn transfer<S: Simd, T: Copy + Into<f64>, const ADD: bool>(
     target: &mut [f64],
 ) -> bool {
     let mut sink = Sink::<S, ADD> { target, probe: Vector::splat(simd, 0.0) };
-    let offsets = &matrix.draw_offsets[draws.clone()];
     if !matrix.row_major && matrix.adjacent_draws >= LANES {
         for column in columns {
             let mut done = 0;
-            while done < offsets.len() {
+            while done < draws.len() {
                 let len = (matrix.adjacent_draws - (draws.start + done) % matrix.adjacent_draws)
-                    .min(offsets.len() - done);
-                let (whole, rest) =
-                    values[offsets[done] + column.from..][..len].as_chunks::<LANES>();
+                    .min(draws.len() - done);
+                let (whole, rest) = values[matrix.draws.offset(draws.start + done) + column.from..]
+                    [..len]
+                    .as_chunks::<LANES>();
                 for (index, lanes) in whole.iter().enumerate() {
                     sink.put(column.to + done + index * LANES, lanes.map(Into::into));
                 }
@@ -204,17 +218,22 @@ fn transfer<S: Simd, T: Copy + Into<f64>, const ADD: bool>(
         return sink.all_finite();
     }
     let span = columns.iter().map(|column| column.from + 1).max().unwrap_or(0);
-    let (bands, rest) = offsets.as_chunks::<LANES>();
+    let n_bands = draws.len() / LANES;
     let side_by_side = !ADD && columns.windows(2).all(|pair| pair[1].from == pair[0].from + 1);
     let (pairs, singles) = if side_by_side { columns.as_chunks::<2>() } else { (&[][..], columns) };
-    for (band, band_offsets) in bands.iter().enumerate() {
+    for band in 0..n_bands {
+        let band_offsets = matrix.draws.band(draws.start + band * LANES);
         let rows: [&[T]; LANES] = std::array::from_fn(
             #[inline(always)]
             |lane| &values[band_offsets[lane]..][..span],
         );
         // Hardware prefetchers miss a strip of a wide matrix. Asking for two rows at each step covers
         // every cache line of a later band at an even pace.
-        let later = bands.get(band + BANDS_AHEAD).unwrap_or(band_offsets).as_chunks::<2>().0;
+        let later = matrix.draws.band(draws.start + (band + BANDS_AHEAD).min(n_bands - 1) * LANES);
+        let later = later.as_chunks::<2>().0;
+        if let Some([_, last]) = pairs.last() {
+            later.as_flattened().iter().for_each(|row| prefetch(values, row + last.from));
+        }
         for (step, [left, right]) in pairs.iter().enumerate() {
             later[step % 4].iter().for_each(|row| prefetch(values, row + left.from));
             let (mut lefts, mut rights) = ([0.0; LANES], [0.0; LANES]);
@@ -240,7 +259,8 @@ fn transfer<S: Simd, T: Copy + Into<f64>, const ADD: bool>(
             );
         }
     }
-    for (draw, row) in (bands.len() * LANES..).zip(rest) {
+    for draw in n_bands * LANES..draws.len() {
+        let row = matrix.draws.offset(draws.start + draw);
         for column in columns {
             sink.put_one(column.to + draw, values[row + column.from].into());
         }

@@ -3,10 +3,10 @@
 //! The calling thread works too. That keeps small jobs free of wake-up latency, and lets it poll for
 //! Ctrl-C, which only that thread can see.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
@@ -25,7 +25,8 @@ pub struct Runner<'a> {
     pub level: Level,
     threads: usize,
     interrupted: Option<&'a dyn Fn() -> bool>,
-    last_poll: std::cell::Cell<Instant>,
+    /// `None` if asking is cheap, or already rationed by a parent runner.
+    last_poll: Option<Cell<Instant>>,
 }
 
 impl Default for Runner<'_> {
@@ -38,7 +39,7 @@ impl<'a> Runner<'a> {
     /// `threads = None` means `RAYON_NUM_THREADS`, or else every available core.
     pub fn new(level: Level, threads: Option<usize>) -> Self {
         let threads = threads.unwrap_or_else(default_threads).clamp(1, MAX_THREADS);
-        Self { level, threads, interrupted: None, last_poll: Instant::now().into() }
+        Self { level, threads, interrupted: None, last_poll: Some(Instant::now().into()) }
     }
 
     /// `interrupted` is asked on the calling thread, between tasks, about 20 times a second.
@@ -53,15 +54,17 @@ impl<'a> Runner<'a> {
 
     /// For serial loops: fails with [`Error::Interrupted`] once the caller wants to stop.
     pub fn check_interrupt(&self) -> Result<()> {
-        if let Some(interrupted) = self.interrupted
-            && self.last_poll.get().elapsed() >= POLL_INTERVAL
-        {
-            self.last_poll.set(Instant::now());
-            if interrupted() {
-                return Err(Error::Interrupted);
+        if let Some(last_poll) = &self.last_poll {
+            if last_poll.get().elapsed() < POLL_INTERVAL {
+                return Ok(());
             }
+            last_poll.set(Instant::now());
         }
-        Ok(())
+        if self.interrupted.is_some_and(|interrupted| interrupted()) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 
     /// Runs `work` on every task, with one `scratch()` per thread. `cells` sizes the whole job.
@@ -75,18 +78,35 @@ impl<'a> Runner<'a> {
         scratch: impl Fn() -> Scratch + Sync,
         work: impl Fn(&mut Scratch, Task) -> Result<()> + Sync,
     ) -> Result<()> {
-        let threads = self.threads_for(cells).min(tasks.size_hint().1.unwrap_or(usize::MAX));
+        self.for_each_nested(cells, tasks, scratch, |_, own, task| work(own, task))
+    }
+
+    /// [`Self::for_each`] for tasks that can be long. Each gets a serial runner, through which it sees
+    /// an interrupt.
+    pub fn for_each_nested<Task, Scratch>(
+        &self,
+        cells: usize,
+        tasks: impl Iterator<Item = Task> + Send,
+        scratch: impl Fn() -> Scratch + Sync,
+        work: impl Fn(&Runner, &mut Scratch, Task) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (level, threads) =
+            (self.level, self.threads_for(cells).min(tasks.size_hint().1.unwrap_or(usize::MAX)));
         let queue = Mutex::new(tasks.enumerate());
         let failure: Mutex<Option<(usize, Error)>> = Mutex::new(None);
-        let stop = AtomicBool::new(false);
-        let drain = |poll: &dyn Fn() -> Result<()>| {
+        let (failed, cancelled) = (AtomicBool::new(false), AtomicBool::new(false));
+        let poll = || {
+            cancelled.fetch_or(self.check_interrupt().is_err(), Ordering::Relaxed);
+            cancelled.load(Ordering::Relaxed)
+        };
+        let drain = |interrupted: &dyn Fn() -> bool| {
+            let serial =
+                Runner { level, threads: 1, interrupted: Some(interrupted), last_poll: None };
             let mut own = None;
-            while !stop.load(Ordering::Relaxed) {
+            while !failed.load(Ordering::Relaxed) && !interrupted() {
                 let Some((index, task)) = lock(&queue).next() else { break };
-                if let Err(error) =
-                    poll().and_then(|()| work(own.get_or_insert_with(&scratch), task))
-                {
-                    stop.store(true, Ordering::Relaxed);
+                if let Err(error) = work(&serial, own.get_or_insert_with(&scratch), task) {
+                    failed.store(true, Ordering::Relaxed);
                     let mut failure = lock(&failure);
                     if failure.as_ref().is_none_or(|(first, _)| index < *first) {
                         *failure = Some((index, error));
@@ -96,33 +116,44 @@ impl<'a> Runner<'a> {
         };
         match (threads > 1).then(|| helpers(self.threads - 1)).flatten() {
             Some(pool) => pool.in_place_scope(|scope| {
-                for _ in 1..threads {
-                    scope.spawn(|_| drain(&|| Ok(())));
+                // The channel closes when the last helper is done.
+                let (working, done) = mpsc::channel::<()>();
+                for working in std::iter::repeat_n(working, threads - 1) {
+                    scope.spawn(|_| {
+                        drain(&|| cancelled.load(Ordering::Relaxed));
+                        drop(working);
+                    });
                 }
-                drain(&|| self.check_interrupt());
+                drain(&poll);
+                while done.recv_timeout(POLL_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    poll();
+                }
             }),
-            None => drain(&|| self.check_interrupt()),
+            None => drain(&poll),
+        }
+        if cancelled.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
         }
         lock(&failure).take().map_or(Ok(()), |(_, error)| Err(error))
     }
 
-    /// [`Self::for_each`] over `0..count`, collecting the results in order.
+    /// [`Self::for_each_nested`] over `0..count`, collecting the results in order.
     pub fn map<T: Send, Scratch>(
         &self,
         cells: usize,
         count: usize,
         scratch: impl Fn() -> Scratch + Sync,
-        work: impl Fn(&mut Scratch, usize) -> Result<T> + Sync,
+        work: impl Fn(&Runner, &mut Scratch, usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let mut results: Vec<Option<T>> = (0..count).map(|_| None).collect();
         let batch = (CELLS_PER_THREAD * count / cells.max(1)).max(1);
-        self.for_each(
+        self.for_each_nested(
             cells,
             results.chunks_mut(batch).enumerate(),
             scratch,
-            |own, (number, slots)| {
+            |serial, own, (number, slots)| {
                 for (index, slot) in (number * batch..).zip(slots) {
-                    *slot = Some(work(own, index)?);
+                    *slot = Some(work(serial, own, index)?);
                 }
                 Ok(())
             },

@@ -12,7 +12,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, Axis};
 
-use crate::error::{filled, non_finite_name};
+use crate::error::non_finite_name;
+use crate::memory::{filled, require_room};
 use crate::simd::math::{exp, ln_1p};
 use crate::simd::{self, add_scaled, splat};
 use crate::{Result, Runner, invalid, linalg};
@@ -58,6 +59,7 @@ pub fn check_pointwise(elpd: ArrayView2<f64>) -> Result<()> {
 pub fn stack(runner: &Runner, elpd: ArrayView2<f64>) -> Result<Stacked> {
     check_pointwise(elpd)?;
     let (distinct, copy_of) = distinct_models(elpd);
+    require_room(elpd.nrows() * (distinct.len() + 2) + (PARTS + 3) * distinct.len().pow(2))?;
     let densities = Densities::new(runner, elpd, &distinct)?;
     let n_units = elpd.nrows() as f64;
     let mut weights = vec![1.0 / distinct.len() as f64; distinct.len()];
@@ -121,7 +123,7 @@ struct Densities {
 impl Densities {
     fn new(runner: &Runner, elpd: ArrayView2<f64>, models: &[usize]) -> Result<Self> {
         let (level, n_units) = (runner.level, elpd.nrows());
-        let blocks = runner.map(elpd.len(), n_units.div_ceil(BLOCK), || (), |(), number| {
+        let blocks = runner.map(elpd.len(), n_units.div_ceil(BLOCK), || (), |_, (), number| {
             let units = elpd.slice_axis(Axis(0), (number * BLOCK..n_units.min((number + 1) * BLOCK)).into());
             let mut block = filled(0.0, units.nrows() * models.len())?;
             let mut best = vec![f64::NEG_INFINITY; units.nrows()];
@@ -142,27 +144,28 @@ impl Densities {
     fn map_parts<T: Send>(
         &self,
         runner: &Runner,
-        work: impl Fn(&[Vec<f64>]) -> T + Sync,
+        work: impl Fn(&Runner, &[Vec<f64>]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let parts: Vec<_> = self.blocks.chunks(self.blocks.len().div_ceil(PARTS)).collect();
         runner.map(
             self.blocks.len() * self.blocks[0].len(),
             parts.len(),
             || (),
-            |(), part| Ok(work(parts[part])),
+            |serial, (), part| work(serial, parts[part]),
         )
     }
 
     /// The sums over units of z and of z z'.
     fn derivatives(&self, runner: &Runner, weights: &[f64]) -> Result<(Vec<f64>, Mat<f64>)> {
         let (level, n_models) = (runner.level, self.n_models);
-        let parts = self.map_parts(runner, |blocks| {
+        let parts = self.map_parts(runner, |serial, blocks| {
             let (mut gradient, mut curvature, mut z) = (vec![0.0; n_models], Mat::zeros(n_models, n_models), Vec::new());
             for block in blocks {
+serial.check_interrupt()?;
                 dispatch!(level, simd => relative_densities(simd, block, weights, &mut z, &mut gradient));
                 linalg::add_gram(curvature.as_mut(), 1.0, MatRef::from_row_major_slice(&z, n_models, z.len() / n_models));
             }
-            (gradient, curvature)
+            Ok((gradient, curvature))
         })?;
         let gradient =
             (0..n_models).map(|model| parts.iter().map(|part| part.0[model]).sum()).collect();
@@ -176,14 +179,13 @@ impl Densities {
     /// collapses, since Newton's method is slow to recover from that.
     fn step_length(&self, runner: &Runner, weights: &[f64], target: &[f64]) -> Result<f64> {
         let level = runner.level;
-        let changes = self.map_parts(runner, |blocks| {
+        let changes = self.map_parts(runner, |_, blocks| {
             let mut changes = Vec::new();
             for block in blocks {
                 let (now, then) = dispatch!(level, simd => (mixture(simd, block, weights), mixture(simd, block, target)));
                 changes.extend(now.iter().zip(then).map(|(now, then)| then / now - 1.0));
             }
-            changes
-        })?.concat();
+            Ok(changes) })?.concat();
         let (lowest, highest) = changes
             .iter()
             .fold((0.0, 0.0), |(low, high), &change| (change.min(low), change.max(high)));

@@ -5,12 +5,16 @@
 
 use faer::{Mat, MatMut, MatRef};
 
-use crate::error::{filled, non_finite_name};
-use crate::simd::add_scaled;
-use crate::{Result, invalid, linalg};
+use crate::error::non_finite_name;
+use crate::linalg::LogProduct;
+use crate::memory::filled;
+use crate::simd::{LANES, add_scaled, prefetch};
+use crate::{Result, Runner, invalid, linalg};
 
 /// Rows are whitened and used about this many at a time.
 pub(super) const BATCH: usize = 256;
+/// A unit's rows are scattered, so memory is asked for them this early.
+const ROWS_AHEAD: usize = 4;
 const INDEPENDENT: usize = usize::MAX;
 
 struct Block {
@@ -62,6 +66,7 @@ impl Noise {
                 }
             }
         }
+        crate::memory::require_room(4 * len * len)?;
         let matrix = MatRef::from_row_major_slice(&covariance, len, len);
         let mut root = matrix.to_owned();
         if !is_symmetric(matrix) || linalg::cholesky(root.as_mut()).is_none() {
@@ -163,35 +168,41 @@ impl Data {
     }
 
     /// Appends the whitened form of `rows`, each with its weight in a sum of responses, and returns the
-    /// log determinant of their noise. Rows of one block must be adjacent. Whenever the buffer is full
+    /// root determinant of their noise. Rows of one block must be adjacent. Whenever the buffer is full
     /// it goes to `spill`, which may empty it.
     pub(super) fn whiten(
         &self,
         rows: &[(usize, f64)],
         given: Given,
         buffer: &mut Vec<f64>,
-        mut spill: impl FnMut(&mut Vec<f64>),
-    ) -> Result<f64> {
-        let mut log_det = 0.0;
-        let (mut variance, mut scale, mut log_variance) = (f64::NAN, 0.0, 0.0);
+        mut spill: impl FnMut(&mut Vec<f64>) -> Result<()>,
+    ) -> Result<LogProduct> {
+        let (mut sds, mut done) = (LogProduct::default(), 0);
         for atom in rows.chunk_by(|a, b| self.noise.atom(a.0) == self.noise.atom(b.0)) {
+            done += atom.len();
+            if let Some((ahead, _)) = rows.get(done + ROWS_AHEAD) {
+                (0..self.n_parameters)
+                    .step_by(LANES)
+                    .for_each(|at| prefetch(&self.design, ahead * self.n_parameters + at));
+                [&self.y, &self.noise.variances]
+                    .into_iter()
+                    .for_each(|values| prefetch(values, *ahead));
+            }
             let (row, weight) = atom[0];
             if let Some(block) = self.noise.block_of(row) {
-                log_det += self.whiten_block(block, atom, given, buffer)?;
+                sds.add_log(0.5 * self.whiten_block(block, atom, given, buffer)?);
             } else {
-                if variance != self.noise.variances[row] {
-                    variance = self.noise.variances[row];
-                    (scale, log_variance) = (variance.sqrt().recip(), variance.ln());
-                }
+                let sd = self.noise.variances[row].sqrt();
+                let scale = sd.recip();
                 buffer.extend(self.covariates(row).iter().map(|x| x * scale));
-                buffer.extend([self.y[row] * scale, weight / scale]);
-                log_det += log_variance;
+                buffer.extend([self.y[row] * scale, weight * sd]);
+                sds.multiply(sd);
             }
             if buffer.len() >= BATCH * self.width() {
-                spill(buffer);
+                spill(buffer)?;
             }
         }
-        Ok(log_det)
+        Ok(sds)
     }
 
     /// Alone, rows s have covariance C_ss. Given the rest of the block they have precision W_ss and
@@ -241,6 +252,7 @@ impl Data {
     /// Whitens `rows` a batch at a time for `consume`, and returns the log determinant of their noise.
     pub(super) fn stream(
         &self,
+        runner: &Runner,
         rows: &[(usize, f64)],
         given: Given,
         buffer: &mut Vec<f64>,
@@ -251,11 +263,12 @@ impl Data {
                 consume(self.as_columns(buffer));
             }
             buffer.clear();
+            runner.check_interrupt()
         };
         buffer.clear();
-        let log_det = self.whiten(rows, given, buffer, &mut spill)?;
-        spill(buffer);
-        Ok(log_det)
+        let sds = self.whiten(rows, given, buffer, &mut spill)?;
+        spill(buffer)?;
+        Ok(2.0 * sds.value())
     }
 
     /// A buffer as a matrix with one whitened row in each column.

@@ -9,7 +9,8 @@ use faer::{Mat, MatMut, MatRef};
 
 use super::data::{BATCH, Given};
 use super::{Model, Units};
-use crate::error::filled;
+use crate::linalg::LogProduct;
+use crate::memory::{filled, require_room};
 use crate::special::{LN_2PI, normal_log_density};
 use crate::{Result, Runner, linalg};
 
@@ -38,9 +39,9 @@ impl Prediction {
 }
 
 /// The products among e and a under a unit's predictive precision's inverse, and that precision's
-/// log determinant.
+/// determinant.
 struct Products {
-    log_det: f64,
+    det: f64,
     ee: f64,
     ae: f64,
     aa: f64,
@@ -51,11 +52,12 @@ struct Scratch {
     whitened: Vec<f64>,
     standardised: Vec<f64>,
     square: Vec<f64>,
-    noise_log_dets: Vec<f64>,
+    noise_roots: Vec<LogProduct>,
 }
 
 impl Model {
     pub fn leave_out(&self, runner: &Runner, units: &Units) -> Result<Vec<Prediction>> {
+        require_room(4 * runner.threads_for(usize::MAX) * self.data.width().pow(2))?;
         let mut predictions = filled(Prediction::NONE, units.len())?;
         let (mut tasks, mut rest, mut first) = (Vec::new(), &mut predictions[..], 0);
         while !rest.is_empty() {
@@ -70,9 +72,12 @@ impl Model {
             tasks.push((first - task.len(), task));
         }
         let cells = units.n_entries() * self.data.width();
-        runner.for_each(cells, tasks.into_iter(), Scratch::default, |scratch, (first, task)| {
-            self.downdate(scratch, units, first, task)
-        })?;
+        runner.for_each_nested(
+            cells,
+            tasks.into_iter(),
+            Scratch::default,
+            |serial, scratch, (first, task)| self.downdate(serial, scratch, units, first, task),
+        )?;
         let cancelled: Vec<usize> =
             (0..units.len()).filter(|&unit| predictions[unit].log_density.is_nan()).collect();
         self.refactor(runner, units, &cancelled, &mut predictions)?;
@@ -82,61 +87,68 @@ impl Model {
     /// Sets the predictions of the units from `first` on, except where downdating would cancel.
     fn downdate(
         &self,
+        runner: &Runner,
         scratch: &mut Scratch,
         units: &Units,
         first: usize,
         predictions: &mut [Prediction],
     ) -> Result<()> {
-        let Scratch { whitened, standardised, square, noise_log_dets } = scratch;
+        let Scratch { whitened, standardised, square, noise_roots } = scratch;
         let (p, width) = (self.mean.len(), self.data.width());
-        let floor = (self.rounding / TOLERANCE).min(0.5).ln();
-        let finish = |products: Option<Products>, len: usize, noise_log_det: f64| match products {
-            Some(Products { log_det, ee, ae, aa }) if log_det >= floor => Prediction {
-                log_density: -0.5 * (len as f64 * LN_2PI + noise_log_det - log_det + ee),
-                residual: ae,
-                variance: aa,
-            },
-            _ => Prediction::NONE,
-        };
+        let floor = (self.rounding / TOLERANCE).min(0.5);
+        let finish =
+            |products: Option<Products>, len: usize, mut root_det: LogProduct| match products {
+                Some(Products { det, ee, ae, aa }) if det >= floor => {
+                    root_det.multiply(det.sqrt().recip());
+                    Prediction {
+                        log_density: -0.5 * (len as f64 * LN_2PI + ee) - root_det.value(),
+                        residual: ae,
+                        variance: aa,
+                    }
+                }
+                _ => Prediction::NONE,
+            };
         let rows_of = |offset: usize| units.rows(first + offset);
 
         whitened.clear();
-        noise_log_dets.clear();
+        noise_roots.clear();
         let small = (0..predictions.len()).filter(|&offset| rows_of(offset).len() <= p);
         for offset in small.clone() {
-            noise_log_dets.push(self.data.whiten(
+            noise_roots.push(self.data.whiten(
                 rows_of(offset),
                 Given::OtherRows,
                 whitened,
-                |_| (),
+                |_| Ok(()),
             )?);
         }
         self.standardised(self.data.as_columns(whitened), standardised);
         let mut rest = &standardised[..];
-        for (offset, &noise_log_det) in small.zip(noise_log_dets.iter()) {
+        for (offset, &noise_root) in small.zip(noise_roots.iter()) {
             let (len, own);
             len = rows_of(offset).len();
             (own, rest) = rest.split_at(len * width);
             let products =
                 if len == 1 { one_row(own) } else { few_rows(self.data.as_columns(own), square) };
-            predictions[offset] = finish(products, len, noise_log_det);
+            predictions[offset] = finish(products, len, noise_root);
         }
 
         for offset in (0..predictions.len()).filter(|&offset| rows_of(offset).len() > p) {
             let mut negated = Mat::zeros(width, width);
             let noise_log_det =
-                self.data.stream(rows_of(offset), Given::OtherRows, whitened, |rows| {
+                self.data.stream(runner, rows_of(offset), Given::OtherRows, whitened, |rows| {
                     linalg::add_gram(negated.as_mut(), -1.0, self.standardised(rows, standardised));
                 })?;
+            let mut noise_root = LogProduct::default();
+            noise_root.add_log(0.5 * noise_log_det);
             predictions[offset] =
-                finish(many_rows(negated.as_mut()), rows_of(offset).len(), noise_log_det);
+                finish(many_rows(negated.as_mut()), rows_of(offset).len(), noise_root);
         }
         Ok(())
     }
 
     fn standardised<'a>(&self, rows: MatRef<f64>, buffer: &'a mut Vec<f64>) -> MatRef<'a, f64> {
         buffer.resize(rows.nrows() * rows.ncols(), 0.0);
-        linalg::multiply(
+        linalg::multiply_lower(
             MatMut::from_column_major_slice_mut(buffer, rows.nrows(), rows.ncols()),
             self.standardise.as_ref(),
             rows,
@@ -148,11 +160,12 @@ impl Model {
 fn one_row(row: &[f64]) -> Option<Products> {
     let (z, &[e, a]) = row.split_last_chunk()?;
     let precision = 1.0 - z.iter().map(|z| z * z).sum::<f64>();
+    let variance = precision.recip();
     Some(Products {
-        log_det: precision.ln(),
-        ee: e * e / precision,
-        ae: a * e / precision,
-        aa: a * a / precision,
+        det: precision,
+        ee: e * e * variance,
+        ae: a * e * variance,
+        aa: a * a * variance,
     })
 }
 
@@ -169,7 +182,7 @@ fn few_rows(rows: MatRef<f64>, buffer: &mut Vec<f64>) -> Option<Products> {
     sides.copy_from(rows.subrows(p, 2).transpose());
     linalg::solve_lower(precision.as_ref(), sides.as_mut());
     let product = |a: usize, b: usize| (0..len).map(|at| sides[(at, a)] * sides[(at, b)]).sum();
-    Some(Products { log_det, ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
+    Some(Products { det: log_det.exp(), ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
 }
 
 /// Factors I - Z'Z, from the lower triangle of -[Z e a]'[Z e a].
@@ -182,5 +195,5 @@ fn many_rows(negated: MatMut<f64>) -> Option<Products> {
     let product = |a: usize, b: usize| {
         (0..p).map(|at| sides[(a, at)] * sides[(b, at)]).sum::<f64>() - corner[(a, b)]
     };
-    Some(Products { log_det, ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
+    Some(Products { det: log_det.exp(), ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
 }

@@ -9,7 +9,8 @@ use fearless_simd_macros::simd;
 use super::data::Given;
 use super::{Model, Units};
 use crate::columns::padded_stride;
-use crate::error::{filled, non_finite_name};
+use crate::error::non_finite_name;
+use crate::memory::filled;
 use crate::simd::{LANES, load, splat, store};
 use crate::special::LN_2PI;
 use crate::{Result, Runner, invalid};
@@ -26,6 +27,10 @@ pub struct Draws {
 }
 
 impl Draws {
+    pub fn n_draws(&self) -> usize {
+        self.n_draws
+    }
+
     /// `draws` holds one draw of `n_parameters` values after another.
     pub fn new(draws: &[f64], n_parameters: usize) -> Result<Self> {
         let n_draws = draws
@@ -103,10 +108,10 @@ impl Model {
         }
         let (level, per_task) = (runner.level, (16 * 1024 / draws.n_draws).max(1));
         let cells = output.len() * (units.n_entries() / units.len().max(1));
-        runner.for_each(cells, output.chunks_mut(per_task * draws.n_draws).enumerate(), Vec::new, |buffer, (task, columns)| {
+        runner.for_each_nested(cells, output.chunks_mut(per_task * draws.n_draws).enumerate(), Vec::new, |serial, buffer, (task, columns)| {
             for (unit, column) in (chosen.start + task * per_task..).zip(columns.chunks_mut(draws.n_draws)) {
                 column.fill(0.0);
-                let log_det = self.data.stream(units.rows(unit), Given::OtherRows, buffer, |rows| {
+                let log_det = self.data.stream(serial, units.rows(unit), Given::OtherRows, buffer, |rows| {
                     for row in rows.col_iter().filter_map(|row| row.try_as_col_major()) {
                         dispatch!(level, simd => add_log_lik(simd, draws, row.as_slice(), -0.5 * LN_2PI, column));
                     }

@@ -21,6 +21,7 @@ use faer::{Mat, MatMut};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use crate::memory::require_room;
 use crate::special::LN_2PI;
 use crate::{Error, Result, Runner, invalid, linalg, random};
 use data::{BATCH, Given};
@@ -28,6 +29,10 @@ use root::Root;
 
 /// Normal equations lose this factor in accuracy at most; past it, QR takes over.
 const MAX_INFLATION: f64 = 1e4;
+
+/// Rows x p^2 in one part of the factorisation, and the cells of all its accumulators.
+const PART_COST: usize = 1 << 28;
+const ACCUMULATOR_CELLS: usize = 1 << 22;
 
 pub struct Model {
     data: Data,
@@ -50,6 +55,7 @@ impl Model {
                 prior.rows.ncols()
             ));
         }
+        require_room((n_accumulators(p) + 5) * p * p + 4 * data.n_rows())?;
         let atoms = all_atoms(&data);
         let parts = over_parts(
             runner,
@@ -70,6 +76,7 @@ impl Model {
                 "the design or y overflows when squared and weighted; rescale it"
             ));
         }
+        runner.check_interrupt()?;
         let mut inverse =
             linalg::cholesky(root.0.as_mut()).map(|_| linalg::invert_lower(root.0.as_ref()));
         let mut amplification =
@@ -111,9 +118,10 @@ impl Model {
     }
 
     /// The posterior covariance, row after row.
-    pub fn covariance(&self) -> Vec<f64> {
+    pub fn covariance(&self) -> Result<Vec<f64>> {
+        require_room(3 * self.mean.len().pow(2))?;
         let covariance = linalg::gram(self.inverse_root().transpose());
-        covariance.col_iter().flat_map(|column| column.iter().copied()).collect()
+        Ok(linalg::flattened(covariance.as_ref()))
     }
 
     /// log p(y), up to the prior's normalising constant.
@@ -172,15 +180,30 @@ fn over_parts<T: Send>(
     start: impl Fn() -> T + Sync,
     add: impl Fn(&mut T, faer::MatRef<f64>) + Sync,
 ) -> Result<Vec<(T, f64)>> {
-    // Parts of 64 p rows keep the accumulators, together, far smaller than the design.
-    let parts: Vec<_> = atoms.chunks((64 * data.width()).max(8 * BATCH)).collect();
-    runner.map(atoms.len() * data.width(), parts.len(), Vec::new, |buffer, part| {
-        let mut accumulator = start();
-        let log_det = data.stream(&data.rows_of(parts[part]), Given::Nothing, buffer, |rows| {
-            add(&mut accumulator, rows)
-        })?;
-        Ok((accumulator, log_det))
-    })
+    let (p, width) = (data.n_parameters, data.width());
+    let parts: Vec<_> = atoms.chunks((PART_COST / (p * p)).clamp(BATCH, 16 * BATCH)).collect();
+    let count = parts.len().min(n_accumulators(p));
+    let mut accumulators: Vec<_> = (0..count).map(|_| (start(), 0.0)).collect();
+    runner.for_each_nested(
+        atoms.len() * width,
+        accumulators.iter_mut().enumerate(),
+        Vec::new,
+        |serial, buffer, (first, (accumulator, log_det))| {
+            for part in parts.iter().skip(first).step_by(count) {
+                *log_det +=
+                    data.stream(serial, &data.rows_of(part), Given::Nothing, buffer, |rows| {
+                        add(accumulator, rows)
+                    })?;
+            }
+            Ok(())
+        },
+    )?;
+    Ok(accumulators)
+}
+
+/// As many as keep threads busy without taking much memory.
+fn n_accumulators(n_parameters: usize) -> usize {
+    (ACCUMULATOR_CELLS / n_parameters.pow(2).max(1)).clamp(2, 16)
 }
 
 /// The QR root of the prior and the rows of `atoms`.

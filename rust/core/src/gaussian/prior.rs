@@ -20,6 +20,7 @@ fn check_mean(mean: &[f64]) -> Result<()> {
             mean.len()
         ));
     }
+    crate::memory::require_room(3 * mean.len().pow(2))?;
     mean.iter().position(|mean| !mean.is_finite()).map_or(Ok(()), |at| {
         Err(invalid!("prior_mean must be finite, got {} at parameter {at}", mean[at]))
     })

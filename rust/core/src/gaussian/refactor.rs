@@ -5,9 +5,9 @@
 
 use super::data::Given;
 use super::root::Root;
-use super::{Model, Prediction, Units, all_atoms, factor_stably};
+use super::{Model, Prediction, Units, all_atoms, factor_stably, n_accumulators};
 use crate::special::LN_2PI;
-use crate::{Result, Runner, linalg};
+use crate::{Result, Runner, invalid, linalg};
 
 impl Model {
     pub(super) fn refactor(
@@ -20,6 +20,11 @@ impl Model {
         if chosen.is_empty() {
             return Ok(());
         }
+        // One root per level of halving, besides the accumulators.
+        crate::memory::require_room(
+            (chosen.len().ilog2() as usize + 4 + n_accumulators(self.mean.len()))
+                * self.data.width().pow(2),
+        )?;
         let touched = self.atoms_of(units, chosen);
         let root = factor_stably(
             runner,
@@ -49,7 +54,7 @@ impl Model {
         for (half, mut root) in [(left, root.clone()), (right, root)] {
             let still_out = self.atoms_of(units, half);
             let rows = self.data.rows_of(&without(touched, &still_out));
-            self.data.stream(&rows, Given::Nothing, &mut Vec::new(), |rows| {
+            self.data.stream(runner, &rows, Given::Nothing, &mut Vec::new(), |rows| {
                 root.absorb(runner.level, rows)
             })?;
             self.descend(runner, units, half, root, &still_out, predictions)?;
@@ -70,7 +75,7 @@ impl Model {
         block_mates.retain(|mate| {
             held_out.binary_search_by_key(&key(mate.0), |entry| key(entry.0)).is_err()
         });
-        data.stream(&block_mates, Given::Nothing, &mut buffer, |rows| {
+        data.stream(runner, &block_mates, Given::Nothing, &mut buffer, |rows| {
             root.absorb(runner.level, rows)
         })?;
         if root.undetermined().is_some() {
@@ -80,22 +85,32 @@ impl Model {
         let mut with_unit = root.clone();
         *with_unit.misfit() = 0.0;
         let mut sum = vec![0.0; p + 2];
-        let noise_log_det = data.stream(held_out, Given::OtherRows, &mut buffer, |rows| {
-            with_unit.absorb(runner.level, rows);
-            for row in rows.col_iter() {
-                sum.iter_mut().zip(row.iter()).for_each(|(sum, value)| *sum += row[p + 1] * value);
-            }
-        })?;
+        let noise_log_det =
+            data.stream(runner, held_out, Given::OtherRows, &mut buffer, |rows| {
+                with_unit.absorb(runner.level, rows);
+                for row in rows.col_iter() {
+                    sum.iter_mut()
+                        .zip(row.iter())
+                        .for_each(|(sum, value)| *sum += row[p + 1] * value);
+                }
+            })?;
         let log_det = noise_log_det + linalg::log_det_of_root(with_unit.precision())
             - linalg::log_det_of_root(root.precision());
         let predicted: f64 = root.solution().iter().zip(&sum).map(|(theta, x)| theta * x).sum();
         linalg::solve_lower(root.precision(), linalg::as_column(&mut sum[..p]));
-        Ok(Prediction {
+        let prediction = Prediction {
             log_density: -0.5
                 * (held_out.len() as f64 * LN_2PI + log_det + with_unit.misfit().powi(2)),
             residual: sum[p] - predicted,
             variance: sum[p + 1] + sum[..p].iter().map(|z| z * z).sum::<f64>(),
-        })
+        };
+        if prediction.log_density.is_nan() {
+            return Err(invalid!(
+                "the density of the unit with row {} overflows; rescale the data",
+                held_out[0].0
+            ));
+        }
+        Ok(prediction)
     }
 
     fn atoms_of(&self, units: &Units, chosen: &[usize]) -> Vec<usize> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Data;
+use crate::memory::filled;
 use crate::{Result, invalid};
 
 /// Each row of a unit has a weight in the sum of responses that the unit also predicts.
@@ -31,15 +32,18 @@ impl Units {
 
     /// From the unit of each entry of `rows`; without `rows`, of each row.
     pub fn from_membership(data: &Data, unit_of: &[usize], rows: Option<&[usize]>) -> Result<Self> {
-        let mut entries: Vec<usize> = (0..unit_of.len()).collect();
-        entries.sort_by_key(|&entry| unit_of[entry]);
-        let row_of = |entry: &usize| {
-            rows.map_or(*entry, |rows| rows.get(*entry).copied().unwrap_or(usize::MAX))
-        };
-        Self::new(
-            data,
-            entries.chunk_by(|&a, &b| unit_of[a] == unit_of[b]).map(|unit| unit.iter().map(row_of)),
-        )
+        // A counting sort.
+        let n_units = unit_of.iter().max().map_or(0, |last| last.saturating_add(1));
+        let mut next = filled(0, n_units.saturating_add(1))?;
+        unit_of.iter().for_each(|&unit| next[unit + 1] += 1);
+        (0..n_units).for_each(|unit| next[unit + 1] += next[unit]);
+        let (starts, mut sorted) = (next.clone(), filled(0, unit_of.len())?);
+        for (entry, &unit) in unit_of.iter().enumerate() {
+            sorted[next[unit]] =
+                rows.map_or(entry, |rows| rows.get(entry).copied().unwrap_or(usize::MAX));
+            next[unit] += 1;
+        }
+        Self::new(data, starts.windows(2).map(|span| sorted[span[0]..span[1]].iter().copied()))
     }
 
     pub fn each_row(data: &Data) -> Self {

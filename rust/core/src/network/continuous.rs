@@ -7,10 +7,12 @@
 use std::ops::Range;
 
 use super::contrasts::{Setting, Solved};
-use super::lattice::{Axis, Lattice, Node};
+use super::lattice::{Axis, Lattice, Node, WAVE};
 use super::summary::mixture_moments;
 use super::{Forecast, Means, Posterior, Priors, Summary};
 use crate::gaussian::Units;
+use crate::memory::require_room;
+use crate::simd::add_scaled;
 use crate::{Result, Runner, invalid};
 
 pub struct Continuous {
@@ -66,13 +68,13 @@ impl Continuous {
         extra_cells: usize,
         integrands: impl Fn(&Runner, &Node) -> Result<Vec<f64>> + Sync,
     ) -> Result<Lattice> {
-        let level = runner.level;
+        require_room((WAVE + 5) * extra_cells)?;
         Lattice::new(
             runner,
             self.cells_per_node() + extra_cells,
             self.lattice.axes,
             self.lattice.peak(),
-            |node| integrands(&Runner::new(level, Some(1)), node),
+            integrands,
         )
     }
 
@@ -83,41 +85,42 @@ impl Continuous {
         nodes: &[Node],
         work: impl Fn(&Runner, &Node, Solved) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let level = runner.level;
         runner.map(
             self.cells_per_node() * nodes.len(),
             nodes.len(),
-            || Runner::new(level, Some(1)),
-            |serial, at| work(serial, &nodes[at], self.solve(serial, &nodes[at], 0)?),
+            || (),
+            |serial, (), at| work(serial, &nodes[at], self.solve(serial, &nodes[at], 0)?),
         )
     }
 
     pub fn posterior(&self, runner: &Runner) -> Result<Posterior> {
         let q = self.means.layout.n_parameters;
-        let parts = self.at_nodes(runner, &self.lattice.nodes, |_, node, solved| {
-            Ok((node.log_mass.exp(), solved.model.mean().to_vec(), solved.model.covariance()))
-        })?;
-        let coefficients: Vec<Summary> =
-            (0..q)
-                .map(|at| {
-                    Summary::of_normals(parts.iter().map(|(weight, mean, covariance)| {
-                        (*weight, mean[at], covariance[at * q + at])
-                    }))
-                })
-                .collect();
-        let entry = |at: usize| {
-            let (a, b) = (at / q, at % q);
-            parts
-                .iter()
-                .map(|(weight, mean, covariance)| {
-                    weight
-                        * (covariance[at]
-                            + (mean[a] - coefficients[a].mean) * (mean[b] - coefficients[b].mean))
-                })
-                .sum()
+        let (mut covariance, mut parts) = (vec![0.0; q * q], Vec::new());
+        let moments = |_: &Runner, node: &Node, solved: Solved| {
+            Ok((node.log_mass.exp(), solved.model.mean().to_vec(), solved.model.covariance()?))
         };
+        for wave in self.lattice.nodes.chunks(WAVE) {
+            for (weight, mean, own) in self.at_nodes(runner, wave, moments)? {
+                add_scaled(&mut covariance, weight, &own);
+                parts.push((weight, mean, own.iter().step_by(q + 1).copied().collect::<Vec<_>>()));
+            }
+        }
+        let summarise = |at: usize| {
+            Summary::of_normals(
+                parts.iter().map(|(weight, mean, variance)| (*weight, mean[at], variance[at])),
+            )
+        };
+        let coefficients: Vec<Summary> = (0..q).map(summarise).collect();
+        for (weight, mean, _) in &parts {
+            let shifts: Vec<f64> =
+                mean.iter().zip(&coefficients).map(|(own, overall)| own - overall.mean).collect();
+            covariance
+                .chunks_exact_mut(q)
+                .zip(&shifts)
+                .for_each(|(row, shift)| add_scaled(row, weight * shift, &shifts));
+        }
         Ok(Posterior {
-            covariance: (0..q * q).map(entry).collect(),
+            covariance,
             coefficients,
             tau: Summary::of_axis(&self.lattice, 0),
             sigma: Summary::of_axis(&self.lattice, 1),

@@ -179,6 +179,8 @@ impl Means {
 
     pub(super) fn solve<'a>(&'a self, runner: &Runner, setting: Setting<'a>) -> Result<Solved<'a>> {
         let (q, n_arms) = (self.layout.n_parameters, self.y.len());
+        let n_rows = n_arms + self.patients.iter().map(Patients::n_rows).sum::<usize>();
+        crate::memory::require_room(3 * (q + 30) * n_rows)?;
         let (mut design, mut y, mut variances, mut correlated) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut mean_row, mut spread_rows) = (vec![usize::MAX; n_arms], vec![0..0; n_arms]);
@@ -271,7 +273,7 @@ impl Solved<'_> {
     /// log p(y_i | all other data) for every patient.
     pub fn patient_densities(&self, runner: &Runner) -> Result<Vec<f64>> {
         let (layout, beta, covariance) =
-            (&self.means.layout, self.model.mean(), self.model.covariance());
+            (&self.means.layout, self.model.mean(), self.model.covariance()?);
         let mut densities = Vec::new();
         for patients in &self.means.patients {
             let study = layout.study_of(patients.arm);

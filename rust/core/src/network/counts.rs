@@ -128,13 +128,7 @@ impl CountFit {
             coefficients: (0..beta.ncols())
                 .map(|at| of_coefficient(beta.col_as_slice(at)))
                 .collect(),
-            covariance: self
-                .sample
-                .moments(beta.transpose())
-                .1
-                .col_iter()
-                .flat_map(|column| column.iter().copied())
-                .collect(),
+            covariance: crate::linalg::flattened(self.sample.moments(beta.transpose()).1.as_ref()),
             tau: Summary::of_axis(&lattice, 0)
                 .map(|summary| with_mcse(summary, &taus(&self.sample))),
             sigma: None,
@@ -151,7 +145,7 @@ impl CountFit {
             100 * sample.weights.len() * units.len(),
             units.len(),
             Kernel::default,
-            |kernel, study| Ok(estimable[study].then(|| self.reweigh(level, kernel, study))),
+            |_, kernel, study| Ok(estimable[study].then(|| self.reweigh(level, kernel, study))),
         )?;
         let start = sample.moments(sample.beta.transpose()).0;
         let evidence_error = |sample: &Sample| sample.standard_error(|draw| sample.weights[draw]);

@@ -8,7 +8,7 @@ use fearless_simd::Level;
 
 use super::Counts;
 use crate::simd::add_scaled;
-use crate::{Result, invalid, linalg};
+use crate::{Result, Runner, invalid, linalg};
 
 #[derive(Clone)]
 pub(super) struct Laplace {
@@ -29,14 +29,16 @@ impl Counts {
     /// Newton's method from `start`, on all studies but `without`.
     pub(super) fn laplace(
         &self,
-        level: Level,
+        runner: &Runner,
         tau: f64,
         without: Option<usize>,
         start: &[f64],
     ) -> Result<Laplace> {
+        let level = runner.level;
         let (mut mode, mut here) = (start.to_vec(), self.expand(level, tau, without, start));
         let mut steps_left = 100;
         loop {
+            runner.check_interrupt()?;
             let log_det = linalg::cholesky(here.precision.as_mut()).ok_or_else(|| {
                 invalid!(
                     "the posterior has no clear peak at tau = {tau:.3}; try a smaller prior_sd"

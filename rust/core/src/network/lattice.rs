@@ -11,7 +11,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Spread;
-use crate::error::filled;
+use crate::memory::filled;
 use crate::simd::math::exp;
 use crate::simd::{load, splat, starts, store};
 use crate::{Result, Runner, invalid};
@@ -25,7 +25,7 @@ const HALF_LATTICE_ERROR: f64 = 2e-3;
 const MAX_SHARE: f64 = 0.34;
 const MAX_NODES: usize = 400_000;
 /// Nodes evaluated together; fixed, so that threads do not change which are visited.
-const WAVE: usize = 8;
+pub(super) const WAVE: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
@@ -92,14 +92,14 @@ pub(super) struct Lattice {
 }
 
 impl Lattice {
-    /// Integrates each of the log-likelihoods that `integrands(node)` returns against the priors.
+    /// Integrates each of the log-likelihoods that `integrands` returns against the priors.
     /// `cells` is the cost of one node.
     pub fn new(
         runner: &Runner,
         cells: usize,
         mut axes: [Axis; 2],
         mut start: [i64; 2],
-        integrands: impl Fn(&Node) -> Result<Vec<f64>> + Sync,
+        integrands: impl Fn(&Runner, &Node) -> Result<Vec<f64>> + Sync,
     ) -> Result<Self> {
         for _ in 0..40 {
             let (lattice, half_lattice_errors) =
@@ -142,7 +142,7 @@ impl Lattice {
         cells: usize,
         axes: [Axis; 2],
         start: [i64; 2],
-        integrands: &(impl Fn(&Node) -> Result<Vec<f64>> + Sync),
+        integrands: &(impl Fn(&Runner, &Node) -> Result<Vec<f64>> + Sync),
     ) -> Result<(Self, [f64; 2])> {
         let (mut queue, mut queued) = (VecDeque::from([start]), HashSet::from([start]));
         let (mut nodes, mut sums) = (Vec::new(), Sums::default());
@@ -159,7 +159,7 @@ impl Lattice {
                 cells * wave.len(),
                 wave.len(),
                 || (),
-                |(), at| integrands(&wave[at]),
+                |serial, (), at| integrands(serial, &wave[at]),
             )?;
             for (mut node, values) in wave.into_iter().zip(values) {
                 if nodes.len() == MAX_NODES || values.iter().any(|value| !value.is_finite()) {

@@ -16,13 +16,14 @@ use rand_distr::{ChiSquared, StandardNormal};
 use super::laplace::Laplace;
 use super::lattice::{Axis, Lattice};
 use super::{Counts, Spread};
-use crate::error::filled;
+use crate::memory::{filled, require_room};
 use crate::psis::{Kernel, Smoothed, standard_log_weights};
 use crate::simd::{LANES, add_scaled};
 use crate::{Result, Runner, invalid, linalg, random};
 
 /// Shares of the draws follow this power of tau's posterior, to cover the leave-one-out posteriors too.
 const TEMPERING: f64 = 0.6;
+const STUDY_BATCH: usize = 64;
 const MAX_ADAPTATIONS: u64 = 4;
 /// Weights with a lower k and a larger share of effective draws than these need no adapting.
 const GOOD_K: f64 = 0.5;
@@ -59,7 +60,9 @@ impl Counts {
         without: Option<usize>,
         start: &[f64],
     ) -> Result<Sample> {
-        let (level, q) = (runner.level, start.len());
+        let q = start.len();
+        // Two samples, a batch of log-likelihoods, and two copies of each node's approximation.
+        require_room(self.n_draws * (5 * q + STUDY_BATCH + 16) + 128 * q * q)?;
         let smallest_variance = self
             .studies(None)
             .map(|study| self.study(study).empirical_contrast(1).1)
@@ -68,21 +71,27 @@ impl Counts {
             Axis::for_tau(self.priors.tau, (0.5 * smallest_variance).sqrt()),
             Axis::for_sigma(Spread::Known(0.0), 0.0),
         ];
-        let start = self.laplace(level, axes[0].value(3.0), without, start)?.mode;
+        let start = self.laplace(runner, axes[0].value(3.0), without, start)?.mode;
         let found = Mutex::new(HashMap::<u64, Laplace>::new());
         let cached = || found.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let approximate = |tau: f64| -> Result<Laplace> {
+        let approximate = |runner: &Runner, tau: f64| -> Result<Laplace> {
             let known = cached().get(&tau.to_bits()).cloned();
-            let laplace = known.map_or_else(|| self.laplace(level, tau, without, &start), Ok)?;
+            let laplace = known.map_or_else(|| self.laplace(runner, tau, without, &start), Ok)?;
             cached().insert(tau.to_bits(), laplace.clone());
             Ok(laplace)
         };
-        let lattice =
-            Lattice::new(runner, 20_000 * self.layout().n_studies(), axes, [3, 0], |node| {
-                Ok(vec![approximate(node.tau)?.log_evidence])
-            })?;
-        let approximations =
-            lattice.nodes.iter().map(|node| approximate(node.tau)).collect::<Result<Vec<_>>>()?;
+        let lattice = Lattice::new(
+            runner,
+            20_000 * self.layout().n_studies(),
+            axes,
+            [3, 0],
+            |serial, node| Ok(vec![approximate(serial, node.tau)?.log_evidence]),
+        )?;
+        let approximations = lattice
+            .nodes
+            .iter()
+            .map(|node| approximate(runner, node.tau))
+            .collect::<Result<Vec<_>>>()?;
 
         // Each sample has a range of streams to itself: one per round and node.
         let stream =
@@ -179,12 +188,12 @@ impl Counts {
             }
         }
         let studies: Vec<usize> = self.studies(without).collect();
-        for batch in studies.chunks(64) {
+        for batch in studies.chunks(STUDY_BATCH) {
             for column in runner.map(
                 100 * n_draws * batch.len(),
                 batch.len(),
                 || (),
-                |(), at| Ok(self.study_log_lik(level, batch[at], lattice, &strata, &beta)),
+                |_, (), at| Ok(self.study_log_lik(level, batch[at], lattice, &strata, &beta)),
             )? {
                 add_scaled(&mut negative_log_ratios, -1.0, &column);
             }

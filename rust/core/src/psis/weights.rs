@@ -182,7 +182,7 @@ pub fn elpd_from_weights(
     if (n_draws, n_columns) != (log_weights.n_draws(), log_weights.n_columns()) {
         return Err(invalid!("the log weights must have the shape of the log-likelihood"));
     }
-    let mut results = crate::error::filled([0.0; 2], n_columns)?;
+    let mut results = crate::memory::filled([0.0; 2], n_columns)?;
     for_each_column_of(
         runner,
         [log_lik, log_weights],

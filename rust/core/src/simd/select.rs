@@ -31,9 +31,6 @@ pub fn smallest_sorted<S: Simd>(
     let wanted = smallest.len();
     let capacity = (wanted + wanted / 6).next_power_of_two().max(MIN_LEN);
     let Selector { kept, spare } = selector;
-    for buffer in [&mut *kept, &mut *spare] {
-        buffer.resize(buffer.len().max(values.len().max(capacity) + LANES), 0.0);
-    }
     let (mut count, mut ceiling, mut round) = (values.len(), f64::INFINITY, 0);
     while count > capacity && round < MAX_ROUNDS {
         let candidates = if round == 0 { values } else { &kept[..count] };
@@ -43,13 +40,15 @@ pub fn smallest_sorted<S: Simd>(
         round += 1;
     }
     if round == 0 {
-        kept[..count].copy_from_slice(values);
+        kept.clear();
+        kept.extend_from_slice(values);
     }
     if count > capacity {
         kept[..count].select_nth_unstable_by(wanted, f64::total_cmp);
         count = wanted;
     }
     // If fewer than `wanted` are left, the rest equal the last pivot.
+    kept.resize(kept.len().max(capacity), 0.0);
     let network = &mut kept[..count.max(wanted).next_power_of_two().max(MIN_LEN)];
     network[count..].fill(ceiling);
     sort_into(simd, network, smallest);
@@ -62,7 +61,7 @@ fn narrow<S: Simd>(
     simd: S,
     candidates: &[f64],
     wanted: usize,
-    below: &mut [f64],
+    below: &mut Vec<f64>,
 ) -> Option<(usize, f64)> {
     let mut sample: [f64; SAMPLE] =
         std::array::from_fn(|index| candidates[(2 * index + 1) * candidates.len() / (2 * SAMPLE)]);
@@ -87,20 +86,23 @@ fn narrow<S: Simd>(
     }
 }
 
-/// `below` needs a vector's length of slack.
+/// `below` grows as it fills, since most of a long column is never kept.
 #[simd]
-fn keep_below<S: Simd>(simd: S, values: &[f64], pivot: f64, below: &mut [f64]) -> usize {
+fn keep_below<S: Simd>(simd: S, values: &[f64], pivot: f64, below: &mut Vec<f64>) -> usize {
     let mut count = 0;
-    let mut vectors = values.chunks_exact(S::f64s::LEN);
-    for lanes in &mut vectors {
-        let vector = S::f64s::from_slice(simd, lanes);
-        let mask = vector.simd_lt(pivot);
-        vector.compress(mask).store_slice(&mut below[count..count + S::f64s::LEN]);
-        count += mask.to_bitmask().count_ones() as usize;
-    }
-    for &value in vectors.remainder() {
-        below[count] = value;
-        count += usize::from(value < pivot);
+    for stretch in values.chunks(512 * LANES) {
+        below.resize(below.len().max(count + stretch.len()), 0.0);
+        let (below, mut vectors) = (&mut below[..], stretch.chunks_exact(S::f64s::LEN));
+        for lanes in &mut vectors {
+            let vector = S::f64s::from_slice(simd, lanes);
+            let mask = vector.simd_lt(pivot);
+            vector.compress(mask).store_slice(&mut below[count..count + S::f64s::LEN]);
+            count += mask.to_bitmask().count_ones() as usize;
+        }
+        for &value in vectors.remainder() {
+            below[count] = value;
+            count += usize::from(value < pivot);
+        }
     }
     count
 }

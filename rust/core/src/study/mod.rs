@@ -10,8 +10,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use rand::RngExt;
 
-use crate::error::filled;
 use crate::gaussian::{Draws, Model, Prediction, Units, add_log_lik};
+use crate::memory::filled;
 use crate::psis::{self, Kernel, Tail};
 use crate::simd::{add_scaled, log_sum_exp};
 use crate::special::normal_log_density;
@@ -79,23 +79,28 @@ pub fn run(
             "a cell needs at most {N_STUDIES} IPD studies, a finite tau >= 0 and at least 2 draws"
         ));
     }
-    let (level, count) = (runner.level, indices.clone().count());
-    runner.map(count.saturating_mul(400 * n_draws), count, Kernel::default, |kernel, offset| {
-        let serial = Runner::new(level, Some(1));
-        let mut rng = simulate::generator(seed, cell, indices.start + offset as u64);
-        let arms = simulate::simulate(cell, &mut rng);
-        let mut fit = |interaction| {
-            evaluate(
-                &serial,
-                kernel,
-                &arms,
-                Design { interaction, tau: cell.tau },
-                n_draws,
-                rng.random(),
-            )
-        };
-        Ok(fit(false).and_then(|without| Ok([without, fit(true)?])))
-    })
+    let count = indices.clone().count();
+    crate::memory::require_room(48 * n_draws * runner.threads_for(usize::MAX))?;
+    runner.map(
+        count.saturating_mul(400 * n_draws),
+        count,
+        Kernel::default,
+        |serial, kernel, offset| {
+            let mut rng = simulate::generator(seed, cell, indices.start + offset as u64);
+            let arms = simulate::simulate(cell, &mut rng);
+            let mut fit = |interaction| {
+                evaluate(
+                    serial,
+                    kernel,
+                    &arms,
+                    Design { interaction, tau: cell.tau },
+                    n_draws,
+                    rng.random(),
+                )
+            };
+            Ok(fit(false).and_then(|without| Ok([without, fit(true)?])))
+        },
+    )
 }
 
 fn evaluate(
@@ -115,7 +120,7 @@ fn evaluate(
     let mut sampled = filled(0.0, n_draws * design.n_parameters())?;
     model.sample(runner, seed, &mut sampled)?;
     let draws = Draws::new(&sampled, design.n_parameters())?;
-    let terms = dispatch!(runner.level, simd => approximate(simd, kernel, &draws, n_draws, arms, design, [&by_row, &by_arm]));
+    let terms = dispatch!(runner.level, simd => approximate(simd, runner, kernel, &draws, arms, design, [&by_row, &by_arm]));
     let [pointwise, arm, study, integrated] =
         terms.ok_or_else(|| invalid!("a log-likelihood is not finite"))?;
     let totals = [
@@ -133,17 +138,19 @@ fn evaluate(
     Ok(Outcome { totals, studies: [study, integrated] })
 }
 
-/// The pointwise, arm, study and integrated study terms.
+/// The pointwise, arm, study and integrated study terms; `None` if interrupted, or if a
+/// log-likelihood is not finite.
 #[simd]
 fn approximate<S: Simd>(
     simd: S,
+    runner: &Runner,
     kernel: &mut Kernel,
     draws: &Draws,
-    n_draws: usize,
     arms: &[Arm],
     design: Design,
     exact: [&[Prediction]; 2],
 ) -> Option<[Vec<Term>; 4]> {
+    let n_draws = draws.n_draws();
     let [mut pointwise, mut by_arm, mut by_study, mut integrated] = [const { Vec::new() }; 4];
     let [mut column, mut joint, mut of_mean] = [(); 3].map(|()| vec![0.0; n_draws]);
     let density = |mut row: Vec<f64>, variance: f64, column: &mut [f64]| {
@@ -153,6 +160,7 @@ fn approximate<S: Simd>(
         add_log_lik(simd, draws, &row, normal_log_density(0.0, variance), column);
     };
     for (number, arm) in arms.iter().enumerate() {
+        runner.check_interrupt().ok()?;
         joint.fill(0.0);
         for &point in &arm.rows {
             density(design.row(arm, point, true), arm.row_variance(), &mut column);
