@@ -28,7 +28,9 @@ def pmf(family, events, size, eta):
 
 
 def on_a_grid(family, effects, events=EVENTS, sizes=SIZES):
-    """Each study's elpd, and the posterior means of d and tau, with N(0, 3^2) and half-normal(1) priors."""
+    """Each study's elpd, and the posterior means of d and tau, with N(0, 3^2) and half-normal(1)
+    priors.
+    """
     baseline, contrast = np.arange(-20, 12, 0.05), np.arange(-16, 16, 0.025)
     taus = np.arange(0.05, 5, 0.1) if effects == "random" else np.zeros(1)
     columns = []
@@ -84,6 +86,7 @@ def test_the_reported_mcse_is_the_spread_over_seeds():
     spread = np.std([result.elpd_i for result in results], axis=0, ddof=1)
     ratios = spread / np.sqrt(np.mean([result.mcse_i**2 for result in results], axis=0))
     assert ((ratios > 0.5) & (ratios < 1.6)).all()
+    assert 0.6 < np.std([result.elpd for result in results]) / results[0].mcse < 1.4
     np.testing.assert_array_equal(
         results[0].elpd_i,
         network.fit(n_draws=2000, tau_prior_sd=1, threads=1).leave_out(threads=1).elpd_i,
@@ -118,3 +121,20 @@ def test_what_counts_do_not_support():
         ho.Network(arms=arms).fit(modifiers="age")
     with pytest.raises(ValueError, match="cannot be combined"):
         ho.Network(arms=arms, ipd={"study": [9, 9], "treatment": ["A", "B"], "y": [0, 1]})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_study_that_decides_tau(seed):
+    r = np.array([1e8, 2e8, 1e8, 2.1e8, 3e8, 4e8, 1e8, 1e8])
+    arms, variance = table("binomial", r.reshape(4, 2), np.full(8, 1e9)), 1 / r + 1 / (1e9 - r)
+    result = ho.Network(arms=arms).fit(seed=seed).leave_out()
+    normal = {
+        "study": arms["study"],
+        "treatment": arms["treatment"],
+        "y": special.logit(r / 1e9),
+        "se": np.sqrt(variance),
+    }
+    exact = ho.Network(arms=normal).fit(prior_sd=100, tau_prior_sd=5).leave_out().elpd_i + np.log(
+        variance[1::2]
+    )
+    assert (np.abs(result.elpd_i - exact) < 3.5 * result.mcse_i).all()

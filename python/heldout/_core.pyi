@@ -6,13 +6,6 @@ from .network.design import Design
 from .network.priors import Priors
 
 __all__ = [
-    "Cells",
-    "ContinuousNetwork",
-    "CountNetwork",
-    "GaussianDraws",
-    "GaussianSolver",
-    "GaussianUnits",
-    "GroupSums",
     "MAX_DRAWS",
     "MAX_OBSERVATIONS",
     "MAX_PARAMETERS",
@@ -21,6 +14,13 @@ __all__ = [
     "STUDY_FIELDS",
     "STUDY_HIGH_K",
     "STUDY_N_STUDIES",
+    "Cells",
+    "ContinuousNetwork",
+    "CountNetwork",
+    "GaussianDraws",
+    "GaussianSolver",
+    "GaussianUnits",
+    "GroupSums",
     "Scorer",
     "TailRule",
     "__version__",
@@ -191,7 +191,7 @@ class CountNetwork:
     def diagnostics(self) -> tuple[int, float, float]: ...
     def leave_out(
         self, threads: int | None
-    ) -> list[tuple[list[float], bool, list[list[float]]] | None]: ...
+    ) -> tuple[list[tuple[list[float], bool, list[list[float]]] | None], float]: ...
 
 def count_stan_rows(file: Array) -> int: ...
 def parse_stan_rows(

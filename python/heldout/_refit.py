@@ -26,7 +26,7 @@ def refit(result: Elpd, fn: Callable[[Any], Any]) -> Elpd:
     try:
         for unit, label in zip(flagged.tolist(), result.labels[flagged].tolist(), strict=True):
             if unit not in scores:
-                scores[unit] = _score(_draws(fn(label), sizes[unit], f"fn({label!r})"))
+                scores[unit] = _score(_draws(fn(label), int(sizes[unit]), f"fn({label!r})"))
     except BaseException as error:
         result.__dict__["_unfinished_refit"] = (fn, scores)
         error.__dict__["partial"] = _with_scores(result, scores)
@@ -51,7 +51,8 @@ def _draws(returned: Any, n_members: int, name: str) -> Floats:
         values.ndim == 2 and (values.shape[0] > values.shape[1] or 1 < n_members == values.shape[0])
     ):
         raise ValueError(
-            f"{name} returned shape {values.shape} for a unit of {count(n_members, 'observation')}; "
+            f"{name} returned shape {values.shape} for a unit of "
+            f"{count(n_members, 'observation')}; "
             "return one value per draw, or draws x those observations"
         )
     if values.size < 2 or np.isneginf(values).all():
@@ -83,6 +84,7 @@ def _with_scores(result: Elpd, scores: _Scores) -> Elpd:
         if result.p_i is None
         else updated(result.p_i, (result.p_i + result.elpd_i)[units] - elpd),
         mcse_i=updated(result.mcse_i, mcse),
+        joint_mcse=None if scores else result.joint_mcse,
         pareto_k=updated(result.pareto_k, np.nan),
         n_eff=updated(result.n_eff, np.nan),
         status_codes=updated(result.status_codes, 0),

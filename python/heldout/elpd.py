@@ -66,6 +66,8 @@ class Elpd(Versioned, Summarised):
     status_codes: Array | None = None
     refitted: Flags | None = None
     """The units whose value comes from a fit without them."""
+    joint_mcse: float | None = None
+    """The total's Monte Carlo SE, where the method knows how the units' errors covary."""
     obs_coords: Mapping[str, Array] | None = None
     """The observations' dimensions and their coordinates, if the input named them."""
 
@@ -159,7 +161,9 @@ class Elpd(Versioned, Summarised):
         """The Monte Carlo SE of `elpd`. As in R's loo, it is NaN while any unit is flagged."""
         if self.mcse_i is None:
             return None
-        return math.nan if self.flagged.any() else math.sqrt(self._total(self.mcse_i**2)[0])
+        if self.flagged.any():
+            return math.nan
+        return self.joint_mcse or math.sqrt(self._total(self.mcse_i**2)[0])
 
     def _summary(self) -> list[Part]:
         return _summary.of_elpd(self)
@@ -190,7 +194,15 @@ class Elpd(Versioned, Summarised):
             "n_obs",
             "n_units",
         )
-        names = (*scalars, "k_threshold", "r_eff", "r_eff_estimated", "labels", *_PER_UNIT)
+        names = (
+            *scalars,
+            "k_threshold",
+            "r_eff",
+            "r_eff_estimated",
+            "joint_mcse",
+            "labels",
+            *_PER_UNIT,
+        )
         stored = {name: getattr(self, name) for name in (*names, "status", "flagged", "method_i")}
         units = {
             name: getattr(self.units, name)
@@ -234,6 +246,7 @@ class Elpd(Versioned, Summarised):
                 if isinstance(stored["r_eff"], list)
                 else stored["r_eff"],
                 r_eff_estimated=stored["r_eff_estimated"],
+                joint_mcse=stored["joint_mcse"],
                 status_codes=np.array(list(map(STATUS_NAMES.index, stored["status"])), np.uint8),
                 refitted=refitted if refitted.any() else None,
                 obs_coords=coords and {name: labels(values) for name, values in coords.items()},
@@ -269,11 +282,11 @@ class Elpd(Versioned, Summarised):
     def refit(self, fn: Callable[[Any], Any]) -> "Elpd":
         """A new result in which each flagged unit is scored from a fit without it.
 
-        `fn(label)` returns that unit's log-likelihood under the draws of such a fit: draws, or chains
-        x draws, with or without a last axis over the unit's observations.
+        `fn(label)` returns that unit's log-likelihood under the draws of such a fit: draws, or
+        chains x draws, with or without a last axis over the unit's observations.
 
-        If `fn` fails, finished refits are kept: calling `refit` again with the same `fn` resumes, and
-        the exception's `partial` is an `Elpd` that holds them.
+        If `fn` fails, finished refits are kept: calling `refit` again with the same `fn` resumes,
+        and the exception's `partial` is an `Elpd` that holds them.
         """
         from ._refit import refit
 

@@ -66,7 +66,8 @@ def _covariate(studies: Sequence[Study], name: str, is_modifier: bool) -> list[l
     for study, own in zip(studies, values, strict=True):
         if (study.sizes is not None or study.table.kind == "contrasts") and np.ptp(own) > 0:
             raise study.error(
-                f"{name} differs between its rows, but for counts and contrasts a covariate must have one value per study"
+                f"{name} differs between its rows, but for counts and contrasts a covariate must "
+                "have one value per study"
             )
     return values
 
@@ -90,7 +91,8 @@ def build(
         > MAX_COEFFICIENTS
     ):
         raise ValueError(
-            f"{len(treatments)} treatments and {len(names)} covariates give more than the limit of {MAX_COEFFICIENTS} coefficients"
+            f"{len(treatments)} treatments and {len(names)} covariates give more than the limit "
+            f"of {MAX_COEFFICIENTS} coefficients"
         )
     treated = (treatment_of[:, None] == np.arange(1, len(treatments))).astype(float)
     coefficients = [Coefficient(name) for name in treatments[1:]]

@@ -139,11 +139,13 @@ class NetworkFit(Versioned, Summarised):
         notes = [repr(network).replace("\n", " "), priors.describe(design, effects == "random")]
         if design.centres:
             notes.append(
-                f"Effects apply at {listing([f'{name} = {value:.4g}' for name, value in design.centres.items()])}."
+                "Effects apply at "
+                f"{listing([f'{name} = {value:.4g}' for name, value in design.centres.items()])}."
             )
         if design.absorbed:
             notes.append(
-                f"The baselines absorb the main effect of what varies only between studies: {listing(design.absorbed)}."
+                "The baselines absorb the main effect of what varies only between studies: "
+                f"{listing(design.absorbed)}."
             )
         if isinstance(built, _core.CountNetwork):
             n_taken, k, n_eff = built.diagnostics()
@@ -152,7 +154,8 @@ class NetworkFit(Versioned, Summarised):
             )
             if k > k_threshold(n_taken):
                 notes.append(
-                    "That k is too high, so this posterior is unreliable; try more draws or a smaller prior_sd."
+                    "That k is too high, so this posterior is unreliable; try more draws or a "
+                    "smaller prior_sd."
                 )
                 warn_unreliable(*notes[-2:])
         arms = [
@@ -253,13 +256,14 @@ class NetworkFit(Versioned, Summarised):
     def forecasts(self, *, threads: int | None = None) -> list[Forecast]:
         """Each non-baseline arm against its leave-study-out prediction, where that is estimable.
 
-        For counts these are log odds ratios or log rate ratios, with half an event added for display.
+        For counts these are log odds ratios or log rate ratios, with half an event added for
+        display.
         """
         built, spans = self._solver.built(threads), self._non_baseline_spans()
         if isinstance(built, _core.CountNetwork):
             found = [
                 pair
-                for (start, _), term in zip(spans, built.leave_out(threads), strict=True)
+                for (start, _), term in zip(spans, built.leave_out(threads)[0], strict=True)
                 if term
                 for pair in enumerate(term[2], start)
             ]
@@ -300,7 +304,7 @@ class NetworkFit(Versioned, Summarised):
 
 
 def _count_result(units: Units, built: _core.CountNetwork, threads: int | None) -> Elpd:
-    terms = built.leave_out(threads)
+    terms, total_mcse = built.leave_out(threads)
     elpd, mcse, k, n_eff = np.array(
         [term[0] if term else [math.nan] * 4 for term in terms]
     ).T.copy()
@@ -309,6 +313,7 @@ def _count_result(units: Units, built: _core.CountNetwork, threads: int | None) 
         "integrated",
         elpd,
         mcse_i=mcse,
+        joint_mcse=total_mcse,
         pareto_k=k,
         n_eff=n_eff,
         n_draws=built.diagnostics()[0],

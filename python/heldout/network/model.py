@@ -57,7 +57,8 @@ class Network(Summarised):
         """"normal", "binomial" or "poisson"."""
         if self.family != "normal" and len(tables) > 1:
             raise ValueError(
-                f"{self.family} arms cannot be combined with patient rows or contrasts; give every study as arms"
+                f"{self.family} arms cannot be combined with patient rows or contrasts; give "
+                "every study as arms"
             )
         self._studies = [study for kind, table in tables.items() for study in _READERS[kind](table)]
         self.studies = canonical([study.name for study in self._studies], "studies")
@@ -65,7 +66,8 @@ class Network(Summarised):
         for study in self._studies:
             if (earlier := first_seen.setdefault(study.name, study)) is not study:
                 raise study.error(
-                    f"it is in both {earlier.table.kind} and {study.table.kind}; keep it in one table"
+                    f"it is in both {earlier.table.kind} and {study.table.kind}; keep it in one "
+                    "table"
                 )
         met = canonical(
             list(dict.fromkeys(name for study in self._studies for name in study.treatments)),
@@ -108,7 +110,8 @@ class Network(Summarised):
         if apart := [name for name in self.treatments if name not in reached]:
             study = next(study for study in self._studies if study.treatments[0] in apart)
             raise study.error(
-                f"the network is disconnected: no chain of trials links {listing(apart)} to {self.reference}"
+                f"the network is disconnected: no chain of trials links {listing(apart)} to "
+                f"{self.reference}"
             )
 
     def _summary(self) -> list[Part]:
@@ -117,7 +120,8 @@ class Network(Summarised):
             for kind, amount in Counter(study.table.kind for study in self._studies).items()
         )
         return [
-            f"Network of {count(len(self.studies), 'study')} ({kinds}) and {count(len(self.treatments), 'treatment')}, "
+            f"Network of {count(len(self.studies), 'study')} ({kinds}) and "
+            f"{count(len(self.treatments), 'treatment')}, "
             f"with a {self.family} outcome. Reference: {self.reference}."
         ]
 
@@ -202,9 +206,14 @@ def _columns(names: str | Sequence[str]) -> list[str]:
 
 def _unidentified(coefficient: design.Coefficient) -> str:
     if coefficient.treatment is None and not coefficient.shared:
-        return f"the covariate {coefficient.covariate} is not identified: within studies it varies only with treatment or other covariates; drop it"
+        return (
+            f"the covariate {coefficient.covariate} is not identified: within studies it varies "
+            "only with treatment or other covariates; drop it"
+        )
     remedy = "" if coefficient.shared else 'pass interactions="shared", '
     return (
-        f"the modifier {coefficient.covariate} is not identified for {coefficient.treatment or 'the treatments'}: that "
-        f"needs patient rows, or trials of that treatment at different values of it; {remedy}add such data or drop it"
+        f"the modifier {coefficient.covariate} is not identified for "
+        f"{coefficient.treatment or 'the treatments'}: that "
+        f"needs patient rows, or trials of that treatment at different values of it; {remedy}add "
+        "such data or drop it"
     )

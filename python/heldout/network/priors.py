@@ -78,7 +78,9 @@ def choose(
 
 
 def _scales(studies: Sequence[Study], design: Design) -> tuple[float, float, float, float]:
-    """The centre and scale of the arms' means, the scale of their differences, and the patients' SD."""
+    """The centre and scale of the arms' means, the scale of their differences, and the patients'
+    SD.
+    """
     squares = sum(float(columns[-1] @ columns[-1]) for _, columns, _ in design.patients)
     freedom = sum(len(columns[-1]) - 1 for _, columns, _ in design.patients)
     patient_variance = squares / max(freedom, 1)

@@ -28,7 +28,9 @@ class Rows:
         return len(self.study_of)
 
     def labels(self, column: str) -> tuple[list[str], Indices]:
-        """A column's distinct names in order of first appearance, and each row's position among them."""
+        """A column's distinct names in order of first appearance, and each row's position among
+        them.
+        """
         texts, codes = self.sheet.texts(column)
         tidy = canonical(texts, f"{column} names in {self.sheet.name}")
         self.refuse(
@@ -45,7 +47,8 @@ class Rows:
 
     def needs(self, layouts: str) -> ValueError:
         return ValueError(
-            f"{self.sheet.name} needs the columns {layouts}; it has {listing(self.sheet.columns, 20)}"
+            f"{self.sheet.name} needs the columns {layouts}; it has "
+            f"{listing(self.sheet.columns, 20)}"
         )
 
     def load(self, columns: Sequence[str]) -> None:

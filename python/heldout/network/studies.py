@@ -11,7 +11,8 @@ from .rows import Rows, by_first_appearance, split_by
 
 MAX_ARMS = 50
 PAIR_TOLERANCE = 0.25
-"""How far, in standard errors, rounding may move one pair's difference from what the others imply."""
+"""How far, in standard errors, rounding may move one pair's difference from what the others imply.
+"""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Study:
             raise self.error("it has only one arm, and so compares nothing")
         if len(self.treatments) > MAX_ARMS:
             raise self.error(
-                f"it has {len(self.treatments)} arms, over the limit of {MAX_ARMS}; patient rows belong in ipd"
+                f"it has {len(self.treatments)} arms, over the limit of {MAX_ARMS}; patient rows "
+                "belong in ipd"
             )
 
     def error(self, problem: str) -> ValueError:
@@ -149,7 +151,8 @@ def from_contrasts(table: Rows) -> list[Study]:
         if np.linalg.eigvalsh(covariance)[0] <= 1e-10 * covariance.max():
             raise table.error(
                 int(rows[0]),
-                "its standard errors cannot all be right: the covariance of its contrasts is not positive definite",
+                "its standard errors cannot all be right: the covariance of its contrasts is not "
+                "positive definite",
             )
         arm_rows = list(np.array([used[0], *used])[:, None])
         studies.append(
@@ -185,7 +188,8 @@ def _shared_baseline(
             problem = "is missing" if not len(given) else "differs between its rows"
             raise table.error(
                 rows[0],
-                f"a multi-arm trial needs one baseline_se, or a row for every pair of arms, but baseline_se {problem}",
+                "a multi-arm trial needs one baseline_se, or a row for every pair of arms, but "
+                f"baseline_se {problem}",
             )
         if not 0 < (shared := given[0]) < se.min():
             raise table.error(
@@ -209,7 +213,8 @@ def _all_pairs(
         if (treatment, against) in found or treatment == against:
             raise table.error(
                 row,
-                f"{treatment} against {against} repeats an arm or a pair; give such a trial with one baseline and baseline_se",
+                f"{treatment} against {against} repeats an arm or a pair; give such a trial with "
+                "one baseline and baseline_se",
             )
         difference, variance = table.columns["diff"][row], table.columns["se"][row] ** 2
         found[treatment, against], found[against, treatment] = (
@@ -220,7 +225,8 @@ def _all_pairs(
         if (a, b) not in found:
             raise table.error(
                 rows[0],
-                f"its rows have different baselines, so every pair of arms is needed, but {b} against {a} is missing",
+                f"its rows have different baselines, so every pair of arms is needed, but {b} "
+                f"against {a} is missing",
             )
     for a, b in itertools.combinations(others, 2):
         (row, difference, variance), implied = (

@@ -198,7 +198,12 @@ impl CountNetwork {
         self.0.diagnostics()
     }
 
-    fn leave_out(&self, py: Python<'_>, threads: Option<i64>) -> PyResult<Vec<Option<CountRow>>> {
+    /// The studies' terms, and the MCSE of their total.
+    fn leave_out(
+        &self,
+        py: Python<'_>,
+        threads: Option<i64>,
+    ) -> PyResult<(Vec<Option<CountRow>>, f64)> {
         let row = |term: network::CountTerm| {
             (
                 [term.elpd, term.mcse, term.pareto_k, term.n_eff],
@@ -206,10 +211,8 @@ impl CountNetwork {
                 term.forecasts.into_iter().map(forecast_row).collect(),
             )
         };
-        Ok(run(py, threads, |runner| self.0.leave_out(runner))?
-            .into_iter()
-            .map(|term| term.map(row))
-            .collect())
+        let (terms, mcse) = run(py, threads, |runner| self.0.leave_out(runner))?;
+        Ok((terms.into_iter().map(|term| term.map(row)).collect(), mcse))
     }
 }
 

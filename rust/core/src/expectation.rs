@@ -136,12 +136,7 @@ fn summarise_column<S: Simd>(
     weights.resize(x.len(), 0.0);
     psis::to_log_weights(simd, kernel, log_lik, &of_log_lik, &smoothed, weights);
     if !matches!(summary, Summary::Mean | Summary::Variance) {
-        simd::map_in_place(
-            simd,
-            weights,
-            #[inline(always)]
-            |log_weight| exp(log_weight),
-        );
+        simd::exp_in_place(simd, weights);
     }
     let mut k = smoothed.pareto_k;
     match summary {

@@ -14,14 +14,15 @@ pub fn cholesky(mut matrix: MatMut<'_, f64>) -> Option<f64> {
         Par::Seq,
         Default::default(),
     ));
-    cholesky_in_place(
+    let outcome = cholesky_in_place(
         matrix.as_mut(),
         Default::default(),
         Par::Seq,
         MemStack::new(&mut buffer),
         Default::default(),
-    )
-    .ok()?;
+    );
+    leave_wide_registers();
+    outcome.ok()?;
     Some(log_det_of_root(matrix.as_ref())).filter(|log_det| log_det.is_finite())
 }
 
@@ -66,11 +67,13 @@ impl LogProduct {
 /// right = L^-1 right
 pub fn solve_lower(lower: MatRef<'_, f64>, right: MatMut<'_, f64>) {
     triangular_solve::solve_lower_triangular_in_place(lower, right, Par::Seq);
+    leave_wide_registers();
 }
 
 /// right = L'^-1 right
 pub fn solve_transposed(lower: MatRef<'_, f64>, right: MatMut<'_, f64>) {
     triangular_solve::solve_upper_triangular_in_place(lower.transpose(), right, Par::Seq);
+    leave_wide_registers();
 }
 
 /// right = (L L')^-1 right
@@ -86,6 +89,7 @@ pub fn as_column(values: &mut [f64]) -> MatMut<'_, f64> {
 pub fn invert_lower(lower: MatRef<'_, f64>) -> Mat<f64> {
     let mut inverse = Mat::zeros(lower.nrows(), lower.nrows());
     triangular_inverse::invert_lower_triangular(inverse.as_mut(), lower, Par::Seq);
+    leave_wide_registers();
     inverse
 }
 
@@ -93,6 +97,7 @@ pub fn invert_lower(lower: MatRef<'_, f64>) -> Mat<f64> {
 pub fn add_gram(target: MatMut<'_, f64>, sign: f64, a: MatRef<'_, f64>) {
     let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
     matmul(target, lower, Accum::Add, a, full, a.transpose(), full, sign, Par::Seq);
+    leave_wide_registers();
 }
 
 /// A A', with both triangles.
@@ -105,6 +110,7 @@ pub fn gram(a: MatRef<'_, f64>) -> Mat<f64> {
 /// target = left right
 pub fn multiply(target: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
     faer::linalg::matmul::matmul(target, Accum::Replace, left, right, 1.0, Par::Seq);
+    leave_wide_registers();
 }
 
 /// target = lower right, for a lower triangular matrix.
@@ -121,6 +127,7 @@ pub fn multiply_lower(target: MatMut<'_, f64>, lower: MatRef<'_, f64>, right: Ma
         1.0,
         Par::Seq,
     );
+    leave_wide_registers();
 }
 
 /// The entries, column after column.
@@ -128,4 +135,19 @@ pub fn flattened(matrix: MatRef<'_, f64>) -> Vec<f64> {
     let mut entries = Vec::with_capacity(matrix.nrows() * matrix.ncols());
     matrix.col_iter().for_each(|column| entries.extend(column.iter()));
     entries
+}
+
+/// faer's x86 kernels return with the upper halves of the vector registers in use. Until they are
+/// cleared, each switch between baseline and AVX code, as around a call to `ln`, stalls for about 70 ns.
+#[inline]
+fn leave_wide_registers() {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = fearless_simd::Level::new().as_avx2() {
+        fearless_simd::kernel!(
+            fn clear(_avx2: Avx2) {
+                std::arch::x86_64::_mm256_zeroupper();
+            }
+        );
+        clear(avx2);
+    }
 }

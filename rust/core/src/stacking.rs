@@ -14,7 +14,7 @@ use ndarray::{ArrayView2, Axis};
 
 use crate::error::non_finite_name;
 use crate::memory::{filled, require_room};
-use crate::simd::math::{exp, ln_1p};
+use crate::simd::math::ln_1p;
 use crate::simd::{self, add_scaled, splat};
 use crate::{Result, Runner, invalid, linalg};
 
@@ -123,21 +123,36 @@ struct Densities {
 impl Densities {
     fn new(runner: &Runner, elpd: ArrayView2<f64>, models: &[usize]) -> Result<Self> {
         let (level, n_units) = (runner.level, elpd.nrows());
-        let blocks = runner.map(elpd.len(), n_units.div_ceil(BLOCK), || (), |_, (), number| {
-            let units = elpd.slice_axis(Axis(0), (number * BLOCK..n_units.min((number + 1) * BLOCK)).into());
-            let mut block = filled(0.0, units.nrows() * models.len())?;
-            let mut best = vec![f64::NEG_INFINITY; units.nrows()];
-            for (column, &model) in block.chunks_exact_mut(best.len()).zip(models) {
-                ndarray::aview_mut1(column).assign(&units.column(model));
-                best.iter_mut().zip(column).for_each(|(best, value)| *best = if *value > *best { *value } else { *best });
-            }
-            if let Some(unit) = best.iter().position(|best| best.is_infinite()) {
-                return Err(invalid!("observation {} is -inf under every model, so no weights can predict it", number * BLOCK + unit));
-            }
-            block.chunks_exact_mut(best.len()).for_each(|column| add_scaled(column, -1.0, &best));
-            dispatch!(level, simd => simd::map_in_place(simd, &mut block, #[inline(always)] |log_density| exp(log_density)));
-            Ok(block)
-        })?;
+        let blocks = runner.map(
+            elpd.len(),
+            n_units.div_ceil(BLOCK),
+            || (),
+            |_, (), number| {
+                let units = elpd.slice_axis(
+                    Axis(0),
+                    (number * BLOCK..n_units.min((number + 1) * BLOCK)).into(),
+                );
+                let mut block = filled(0.0, units.nrows() * models.len())?;
+                let mut best = vec![f64::NEG_INFINITY; units.nrows()];
+                for (column, &model) in block.chunks_exact_mut(best.len()).zip(models) {
+                    ndarray::aview_mut1(column).assign(&units.column(model));
+                    best.iter_mut().zip(column).for_each(|(best, value)| {
+                        *best = if *value > *best { *value } else { *best }
+                    });
+                }
+                if let Some(unit) = best.iter().position(|best| best.is_infinite()) {
+                    return Err(invalid!(
+                        "observation {} is -inf under every model, so no weights can predict it",
+                        number * BLOCK + unit
+                    ));
+                }
+                block
+                    .chunks_exact_mut(best.len())
+                    .for_each(|column| add_scaled(column, -1.0, &best));
+                dispatch!(level, simd => simd::exp_in_place(simd, &mut block));
+                Ok(block)
+            },
+        )?;
         Ok(Self { blocks, n_models: models.len() })
     }
 

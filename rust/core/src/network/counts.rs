@@ -4,20 +4,23 @@
 //! of the shared parameters. Where that fails, the study is refitted: its score is the ratio of the
 //! evidence with it to the evidence without it, and both of those have a k of their own.
 
-use fearless_simd::dispatch;
+use fearless_simd::{Level, dispatch};
 
-use super::proposal::Sample;
+use super::proposal::{STUDY_BATCH, Sample, log_mean_ratio};
 use super::study_lik::Study;
 use super::summary::mixture_moments;
 use super::{Forecast, Layout, Means, Posterior, Priors, Summary};
-use crate::psis::{Kernel, standard_log_weights};
+use crate::psis::{Kernel, Smoothed, standard_log_weights};
 use crate::quadrature::family::{Binomial, Count, Family, Poisson};
 use crate::simd::{add_scaled, log_sum_exp};
 use crate::{Result, Runner, invalid};
 
-/// A study is refitted above this k, where the error of PSIS has no finite variance, or above this MCSE.
-const REFIT_K: f64 = 0.5;
-const REFIT_MCSE: f64 = 0.05;
+/// A study is refitted above this k, or if its ESS is under this share of the draws. The k is far below
+/// the usual 0.7 because a refit is cheap, and an estimate of 0.47 has been seen to hide a bias of 4 MCSE.
+const REFIT_K: f64 = 0.3;
+const REFIT_SHARE: f64 = 0.05;
+/// Nats.
+const NEGLIGIBLE: f64 = 0.005;
 
 pub struct Counts {
     skeleton: Means,
@@ -135,60 +138,97 @@ impl CountFit {
         }
     }
 
-    /// `None` for a study that the others cannot predict.
-    pub fn leave_out(&self, runner: &Runner) -> Result<Vec<Option<CountTerm>>> {
+    /// Each study's term, `None` if the others cannot predict it, and the MCSE of their total. The terms
+    /// share draws, so that is not the root sum of their squared MCSEs.
+    pub fn leave_out(&self, runner: &Runner) -> Result<(Vec<Option<CountTerm>>, f64)> {
         let (counts, sample, level) = (&self.counts, &self.sample, runner.level);
         let units: Vec<_> =
             counts.studies(None).map(|study| counts.layout().non_baseline_arms(study)).collect();
         let estimable = counts.skeleton.estimable(runner, &units)?;
-        let mut terms = runner.map(
-            100 * sample.weights.len() * units.len(),
-            units.len(),
-            Kernel::default,
-            |_, kernel, study| Ok(estimable[study].then(|| self.reweigh(level, kernel, study))),
-        )?;
         let start = sample.moments(sample.beta.transpose()).0;
-        let evidence_error = |sample: &Sample| sample.standard_error(|draw| sample.weights[draw]);
-        for (study, term) in terms.iter_mut().enumerate() {
-            let Some(term) =
-                term.as_mut().filter(|term| !(term.pareto_k <= REFIT_K && term.mcse <= REFIT_MCSE))
-            else {
-                continue;
-            };
-            let without = counts.sample(runner, Some(study), &start)?;
-            *term = CountTerm {
-                elpd: sample.log_evidence
-                    - without.log_evidence
-                    - counts.study(study).baseline_log_lik(level),
-                mcse: evidence_error(sample).hypot(evidence_error(&without)),
-                pareto_k: without.smoothed.pareto_k.max(sample.smoothed.pareto_k),
-                n_eff: without.smoothed.n_eff.min(sample.smoothed.n_eff),
-                refitted: true,
-                forecasts: self.forecasts(study, &without, &without.weights),
-            };
+        let (mut terms, mut total_influence, mut refit_variance) =
+            (Vec::new(), vec![0.0; sample.weights.len()], 0.0);
+        for batch in estimable.chunks(STUDY_BATCH) {
+            let first = terms.len();
+            let reweighed = runner.map(
+                100 * sample.weights.len() * batch.len(),
+                batch.len(),
+                Kernel::default,
+                |_, kernel, at| Ok(batch[at].then(|| self.reweigh(level, kernel, first + at))),
+            )?;
+            for (study, reweighed) in (first..).zip(reweighed) {
+                terms.push(match reweighed {
+                    None => None,
+                    Some(Some((term, influence))) => {
+                        add_scaled(&mut total_influence, 1.0, &influence);
+                        Some(term)
+                    }
+                    Some(None) => {
+                        let without = counts.sample(runner, Some(study), &start)?;
+                        add_scaled(&mut total_influence, 1.0, &sample.weights);
+                        refit_variance += without.evidence_error().powi(2);
+                        Some(self.by_evidence(level, study, &without))
+                    }
+                });
+            }
         }
-        Ok(terms)
+        Ok((
+            terms,
+            sample.standard_error(|draw| total_influence[draw]).hypot(refit_variance.sqrt()),
+        ))
     }
 
-    fn reweigh(&self, level: fearless_simd::Level, kernel: &mut Kernel, study: usize) -> CountTerm {
+    fn by_evidence(&self, level: Level, study: usize, without: &Sample) -> CountTerm {
+        let with = &self.sample;
+        CountTerm {
+            elpd: with.log_evidence
+                - without.log_evidence
+                - self.counts.study(study).baseline_log_lik(level),
+            mcse: with.evidence_error().hypot(without.evidence_error()),
+            pareto_k: without.smoothed.pareto_k.max(with.smoothed.pareto_k),
+            n_eff: without.smoothed.n_eff.min(with.smoothed.n_eff),
+            refitted: true,
+            forecasts: self.forecasts(study, without, &without.weights),
+        }
+    }
+
+    /// The term by PSIS, and each draw's share in its Monte Carlo error. `None` if it needs a refit.
+    fn reweigh(
+        &self,
+        level: Level,
+        kernel: &mut Kernel,
+        study: usize,
+    ) -> Option<(CountTerm, Vec<f64>)> {
         let sample = &self.sample;
         let mut log_lik =
             self.counts.study_log_lik(level, study, &sample.lattice, &sample.strata, &sample.beta);
         let (mut column, mut weights) = (log_lik.clone(), vec![0.0; log_lik.len()]);
         add_scaled(&mut column, 1.0, &sample.negative_log_ratios);
         let smoothed =
-            dispatch!(level, simd => standard_log_weights(simd, kernel, &column, &mut weights));
+            dispatch!(level, simd => standard_log_weights(simd, kernel, &column, &mut weights))?;
         add_scaled(&mut log_lik, 1.0, &weights);
         let joint = dispatch!(level, simd => log_sum_exp(simd, &log_lik));
         weights.iter_mut().for_each(|weight| *weight = weight.exp());
-        CountTerm {
-            elpd: joint - self.counts.study(study).baseline_log_lik(level),
-            mcse: sample.standard_error(|draw| (log_lik[draw] - joint).exp() - weights[draw]),
-            pareto_k: smoothed.map_or(f64::INFINITY, |smoothed| smoothed.pareto_k),
-            n_eff: smoothed.map_or(0.0, |smoothed| smoothed.n_eff),
-            refitted: false,
-            forecasts: self.forecasts(study, sample, &weights),
+        let influence: Vec<f64> = log_lik
+            .iter()
+            .zip(&weights)
+            .map(|(product, weight)| (product - joint).exp() - weight)
+            .collect();
+        let (mcse, Smoothed { pareto_k, n_eff, .. }) =
+            (sample.standard_error(|draw| influence[draw]), smoothed);
+        // Weights cluster by tau's node, a shape that smoothing can distort even when k is low.
+        let distortion = (sample.log_evidence - log_mean_ratio(level, &column) - joint).abs();
+        if !(pareto_k <= REFIT_K
+            && n_eff >= REFIT_SHARE * weights.len() as f64
+            && distortion <= mcse.max(NEGLIGIBLE))
+        {
+            return None;
         }
+        let (elpd, forecasts) = (
+            joint - self.counts.study(study).baseline_log_lik(level),
+            self.forecasts(study, sample, &weights),
+        );
+        Some((CountTerm { elpd, mcse, pareto_k, n_eff, refitted: false, forecasts }, influence))
     }
 
     fn forecasts(&self, study: usize, sample: &Sample, weights: &[f64]) -> Vec<Forecast> {

@@ -34,17 +34,30 @@ pub(super) struct Axis {
     /// Whether zero is a possible value, as for tau.
     from_zero: bool,
     step: f64,
+    /// The error allowed of the lattice with half the nodes.
+    tolerance: f64,
 }
 
 impl Axis {
     /// `scale` should not exceed the smallest standard error that tau competes with.
     pub fn for_tau(spread: Spread, scale: f64) -> Self {
         let scale = if let Spread::HalfNormal(sd) = spread { scale.min(sd) } else { scale };
-        Self { spread, scale, from_zero: true, step: FIRST_STEP }
+        Self { spread, scale, from_zero: true, step: FIRST_STEP, tolerance: HALF_LATTICE_ERROR }
     }
 
     pub fn for_sigma(spread: Spread, estimate: f64) -> Self {
-        Self { spread, scale: estimate, from_zero: false, step: FIRST_STEP }
+        Self {
+            spread,
+            scale: estimate,
+            from_zero: false,
+            step: FIRST_STEP,
+            tolerance: HALF_LATTICE_ERROR,
+        }
+    }
+
+    /// For an integrand that is itself approximate, whose noise no smaller step would remove.
+    pub fn for_rough_values(self) -> Self {
+        Self { tolerance: 0.1, ..self }
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -106,7 +119,7 @@ impl Lattice {
                 Self::flood(runner, cells, axes, start, &integrands)?;
             let too_coarse = [0, 1].map(|axis| {
                 axes[axis].is_unknown()
-                    && (half_lattice_errors[axis] > HALF_LATTICE_ERROR
+                    && (half_lattice_errors[axis] > axes[axis].tolerance
                         || lattice.marginal(axis).values().any(|&share| share > MAX_SHARE))
             });
             if too_coarse == [false; 2] {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use faer::{Mat, MatRef};
-use fearless_simd::dispatch;
+use fearless_simd::{Level, dispatch};
 use rand::RngExt;
 use rand_distr::{ChiSquared, StandardNormal};
 
@@ -18,12 +18,13 @@ use super::lattice::{Axis, Lattice};
 use super::{Counts, Spread};
 use crate::memory::{filled, require_room};
 use crate::psis::{Kernel, Smoothed, standard_log_weights};
-use crate::simd::{LANES, add_scaled};
+use crate::simd::{LANES, add_scaled, log_sum_exp};
 use crate::{Result, Runner, invalid, linalg, random};
 
 /// Shares of the draws follow this power of tau's posterior, to cover the leave-one-out posteriors too.
 const TEMPERING: f64 = 0.6;
-const STUDY_BATCH: usize = 64;
+/// Studies whose log-likelihoods are held at once.
+pub(super) const STUDY_BATCH: usize = 64;
 const MAX_ADAPTATIONS: u64 = 4;
 /// Weights with a lower k and a larger share of effective draws than these need no adapting.
 const GOOD_K: f64 = 0.5;
@@ -68,7 +69,7 @@ impl Counts {
             .map(|study| self.study(study).empirical_contrast(1).1)
             .fold(f64::INFINITY, f64::min);
         let axes = [
-            Axis::for_tau(self.priors.tau, (0.5 * smallest_variance).sqrt()),
+            Axis::for_tau(self.priors.tau, (0.5 * smallest_variance).sqrt()).for_rough_values(),
             Axis::for_sigma(Spread::Known(0.0), 0.0),
         ];
         let start = self.laplace(runner, axes[0].value(3.0), without, start)?.mode;
@@ -204,8 +205,7 @@ impl Counts {
             invalid!("the likelihood is not finite; check the counts and covariates for extremes")
         })?;
         weights.iter_mut().for_each(|weight| *weight = weight.exp());
-        let largest_log_ratio = -negative_log_ratios.iter().copied().fold(f64::INFINITY, f64::min);
-        let log_evidence = largest_log_ratio + smoothed.log_total_weight - (n_draws as f64).ln();
+        let log_evidence = log_mean_ratio(level, &negative_log_ratios);
         Ok(Sample {
             lattice: lattice.clone(),
             strata,
@@ -221,7 +221,7 @@ impl Counts {
     /// One study's log-likelihood under each draw.
     pub(super) fn study_log_lik(
         &self,
-        level: fearless_simd::Level,
+        level: Level,
         study: usize,
         lattice: &Lattice,
         strata: &[Range<usize>],
@@ -254,7 +254,18 @@ impl Counts {
     }
 }
 
+/// The plain importance sampling estimate of an evidence. Unlike the smoothed one, it is unbiased.
+pub(super) fn log_mean_ratio(level: Level, negative_log_ratios: &[f64]) -> f64 {
+    let log_ratios: Vec<f64> = negative_log_ratios.iter().map(|value| -value).collect();
+    dispatch!(level, simd => log_sum_exp(simd, &log_ratios)) - (log_ratios.len() as f64).ln()
+}
+
 impl Sample {
+    /// The Monte Carlo SE of the log evidence.
+    pub fn evidence_error(&self) -> f64 {
+        self.standard_error(|draw| self.weights[draw])
+    }
+
     fn merit(&self) -> f64 {
         self.smoothed.n_eff * (1.0 - (self.smoothed.pareto_k - GOOD_K).clamp(0.0, 0.9))
     }

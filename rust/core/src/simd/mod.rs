@@ -133,6 +133,13 @@ pub fn map_in_place<S: Simd>(
     }
 }
 
+#[simd]
+pub fn exp_in_place<S: Simd>(simd: S, values: &mut [f64]) {
+    for start in starts(values.len()) {
+        store(math::exp(load(simd, values, start, 0.0)), values, start);
+    }
+}
+
 /// The sum of `term(0..count)`, taken in stretches so that many equal terms do not drift. Mark the
 /// closure `#[inline(always)]`.
 #[inline(always)]
