@@ -97,8 +97,14 @@ def run() -> Iterator[Speed | Memory]:
     )
     yield streamed._replace(seconds=streamed.seconds - copying)
 
-    setup = "rng = np.random.default_rng(0); y, mean = rng.normal(size=1_160_000), rng.normal(0, 0.1, (200, 1))\n"
-    call = "heldout.criteria(heldout.LogLik(lambda at: -0.5 * (y[at] - mean) ** 2, n_draws=200, n_obs=len(y)))"
+    setup = (
+        "rng = np.random.default_rng(0); y, mean = rng.normal(size=1_160_000), rng.normal(0, "
+        "0.1, (200, 1))\n"
+    )
+    call = (
+        "heldout.criteria(heldout.LogLik(lambda at: -0.5 * (y[at] - mean) ** 2, n_draws=200, "
+        "n_obs=len(y)))"
+    )
     yield Memory(
         "`criteria`, 200 x 1,160,000 from a function: process peak",
         in_new_process(setup + call)[0],
@@ -110,6 +116,7 @@ def run() -> Iterator[Speed | Memory]:
         "strided float32": "x.view(np.float32)[:, 1::2]",
     }.items():
         peak, before = in_new_process(
-            f"x = np.random.default_rng(0).random((4000, 10_000)); print(peak()); heldout.loo({layout})"
+            "x = np.random.default_rng(0).random((4000, 10_000)); print(peak()); "
+            f"heldout.loo({layout})"
         )
         yield Memory(f"`loo`, 320 MB {name}: beyond the input", peak - float(before))

@@ -107,7 +107,8 @@ def run() -> Iterator[Speed | Memory]:
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         peak = in_new_process(
-            f"import sys, heldout.cli; sys.argv = ['heldout', 'study', '--out', {folder!r}]; heldout.cli.main()"
+            f"import sys, heldout.cli; sys.argv = ['heldout', 'study', '--out', {folder!r}]; "
+            "heldout.cli.main()"
         )[0]
         yield Speed(
             "`heldout study`, the registered run",

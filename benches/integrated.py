@@ -94,7 +94,10 @@ def against_numpy(family: str, pooled: bool) -> Speed:
 def run() -> Iterator[Speed | Memory]:
     for family, pooled in (("bernoulli", False), ("poisson", False), ("poisson", True)):
         yield against_numpy(family, pooled)
-    call = "heldout.loo(heldout.integrated_log_lik('bernoulli', np.arange(10_000) % 2, x, tau=1, group=np.arange(10_000) % 500))"
+    call = (
+        "heldout.loo(heldout.integrated_log_lik('bernoulli', np.arange(10_000) % 2, x, tau=1, "
+        "group=np.arange(10_000) % 500))"
+    )
     peak, before = in_new_process(
         f"x = np.random.default_rng(0).random((4000, 10_000)); print(peak()); {call}"
     )

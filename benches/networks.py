@@ -89,6 +89,10 @@ def arms(n_studies: int, family: str) -> dict[str, np.ndarray]:
     return table | {"r": rng.binomial(200, special.expit(level)), "n": np.full(len(level), 200)}
 
 
+def cross_validated(unit: str, modifiers: tuple[str, ...], **table: Any) -> float:
+    return timed(lambda: heldout.Network(**table).fit(modifiers=modifiers).leave_out(unit))[0]
+
+
 def run() -> Iterator[Speed]:
     for path in sorted((REAL / "networks").glob("*.csv")):
         if not path.stem.startswith("plaque"):
@@ -120,23 +124,15 @@ def run() -> Iterator[Speed]:
 
     for family in ("normal", "binomial"):
         small, large = (
-            timed(lambda table=arms(count, family): heldout.Network(arms=table).fit().leave_out())[
-                0
-            ]
-            for count in (100, 1000)
-        )  # noqa: B008
+            cross_validated("study", (), arms=arms(count, family)) for count in (100, 1000)
+        )
         yield Speed(
             f"1000 {family} studies, 30 treatments", large, "12 times 100 studies", 12 * small, 1
         )
     for unit in ("study", "pointwise"):
         small, large = (
-            timed(
-                lambda table=simulated(100, count), unit=unit: (
-                    heldout.Network(ipd=table).fit(modifiers="x").leave_out(unit)
-                )
-            )[0]
-            for count in (500, 5000)
-        )  # noqa: B008
+            cross_validated(unit, ("x",), ipd=simulated(100, count)) for count in (500, 5000)
+        )
         yield Speed(
             f"a million patients in 100 studies, by {unit}",
             large,

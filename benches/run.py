@@ -46,7 +46,10 @@ def line(row: Speed | Memory) -> str:
         if row.target is None
         else f"{row.target:.3g}{'' if ratio >= row.target else ' (missed)'}"
     )
-    return f"| {row.job} | {duration(row.seconds)} | {row.peer} | {duration(row.peer_seconds)} | {ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} | {target} |"
+    return (
+        f"| {row.job} | {duration(row.seconds)} | {row.peer} | {duration(row.peer_seconds)} | "
+        f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} | {target} |"
+    )
 
 
 def draw(rows: list[Speed]) -> None:
@@ -85,7 +88,10 @@ def machine() -> str:
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("numpy", "scipy", "arviz-stats", "numpyro")
     )
-    return f"Measured on {processor[1] if processor else platform.machine()} with SIMD levels {', '.join(_core.simd_levels())}; Python {platform.python_version()}, {packages}."
+    return (
+        f"Measured on {processor[1] if processor else platform.machine()} with SIMD levels "
+        f"{', '.join(_core.simd_levels())}; Python {platform.python_version()}, {packages}."
+    )
 
 
 def main(names: list[str]) -> None:

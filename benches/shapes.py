@@ -1,8 +1,12 @@
-"""`loo` on inputs that nobody tuned it for. ArviZ is timed on at most 400 columns, and scaled up."""
+"""`loo` on inputs that nobody tuned it for.
+
+ArviZ is timed on at most 400 columns, and scaled up.
+"""
 
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import arviz
@@ -101,9 +105,7 @@ def run() -> Iterator[Speed | Memory]:
         ((10_000, 500), (100_000, 500)),
         ((50, 100_000), (50, 10**6)),
     ]:
-        times = [
-            timed(lambda values=log_lik(*shape): heldout.loo(values))[0] for shape in (small, large)
-        ]  # noqa: B008
+        times = [timed(partial(heldout.loo, log_lik(*shape)))[0] for shape in (small, large)]
         yield Speed(
             f"{large[0]:,} x {large[1]:,}",
             times[1],
@@ -117,7 +119,10 @@ def run() -> Iterator[Speed | Memory]:
         )
         yield Memory(f"`loo`, 50 x {n_obs:,}: beyond the input", peak - float(before))
 
-    code = "import time, numpy; start = time.perf_counter(); import heldout; print(time.perf_counter() - start)"
+    code = (
+        "import time, numpy; start = time.perf_counter(); import heldout; "
+        "print(time.perf_counter() - start)"
+    )
     yield Speed(
         "`import heldout`, after NumPy",
         min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)),

@@ -1,4 +1,7 @@
-"""The ArviZ backend, files, Dask and the command line. The large stores need 17 GB of temporary disk."""
+"""The ArviZ backend, files, Dask and the command line.
+
+The large stores need 17 GB of temporary disk.
+"""
 
 import json
 import os
@@ -83,7 +86,11 @@ def stan(folder: Path) -> Iterator[Speed]:
     size = sum(Path(path).stat().st_size for path in paths) / 1e6
     job = f"a {size:.0f} MB CmdStan run to its elpd"
     if python := os.environ.get("ARVIZ_0_PYTHON"):
-        code = f"import arviz, time; start = time.perf_counter(); elpd = arviz.loo(arviz.from_cmdstan({paths}), reff=1.0).elpd_loo; print(time.perf_counter() - start, elpd)"
+        code = (
+            "import arviz, time; start = time.perf_counter(); elpd = "
+            f"arviz.loo(arviz.from_cmdstan({paths}), reff=1.0).elpd_loo; "
+            "print(time.perf_counter() - start, elpd)"
+        )
         peer_seconds, want = map(
             float, subprocess.check_output([python, "-W", "ignore", "-c", code]).split()
         )

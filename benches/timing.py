@@ -85,14 +85,23 @@ def inference_data(values: np.ndarray, **groups: dict[str, np.ndarray]) -> Any:
 
 
 def arviz_tail(n_draws: int) -> int:
-    """ArviZ rounds the tail length down. heldout is given the same one, so that the answers agree."""
+    """ArviZ rounds the tail length down.
+
+    Heldout is given the same one, so that the answers agree.
+    """
     return int(3 * n_draws**0.5 if n_draws > 225 else n_draws / 5)
 
 
 def in_new_process(code: str) -> tuple[float, str]:
     """The peak resident megabytes of a fresh interpreter, and what it printed. Linux only."""
-    probe = "def peak(): return int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024\n"
-    script = f"{probe}import numpy as np, heldout, warnings\nwarnings.simplefilter('ignore')\n{code}\nprint(peak())"
+    probe = (
+        "def peak(): return int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) "
+        "/ 1024\n"
+    )
+    script = (
+        f"{probe}import numpy as np, heldout, "
+        f"warnings\nwarnings.simplefilter('ignore')\n{code}\nprint(peak())"
+    )
     *printed, peak = subprocess.run(
         [sys.executable, "-c", script], check=True, stdout=subprocess.PIPE, text=True
     ).stdout.splitlines()
@@ -115,8 +124,10 @@ def in_r(values: np.ndarray, expression: str, setup: str = "") -> tuple[float, n
     with tempfile.TemporaryDirectory() as folder:
         values.T.tofile(f"{folder}/in")
         script = (
-            f"suppressMessages(library(loo)); options(warn = -1); x <- array(readBin('in', 'double', {values.size}), c{values.shape}); {setup}"
-            f"seconds <- system.time(result <- {expression})[['elapsed']]; writeBin(c(seconds, as.numeric(result)), 'out')"
+            "suppressMessages(library(loo)); options(warn = -1); x <- array(readBin('in', "
+            f"'double', {values.size}), c{values.shape}); {setup}"
+            f"seconds <- system.time(result <- {expression})[['elapsed']]; writeBin(c(seconds, "
+            "as.numeric(result)), 'out')"
         )
         subprocess.run(["Rscript", "-e", script], check=True, cwd=folder)
         output = np.fromfile(f"{folder}/out")

@@ -95,7 +95,9 @@ def _require_same_members(a: Units, b: Units, order: Indices | None) -> None:
     if len(differing):
         assert b.labels is not None
         raise Mismatch(
-            f"they group the observations differently: {a.noun} {b.labels[differing[0] // a.n_obs]} "
-            "does not hold the same observations in both. If the data were only sorted differently, "
+            f"they group the observations differently: {a.noun} "
+            f"{b.labels[differing[0] // a.n_obs]} "
+            "does not hold the same observations in both. If the data were only sorted "
+            "differently, "
             "label the observations or use one order"
         )

@@ -74,7 +74,7 @@ class Criteria(Versioned, Summarised):
             if (value := getattr(self, name)) is not None
         ]
         leading = self.loo_result or self.waic_result
-        parts = (
+        parts: list[Part] = (
             _summary.heading("Criteria", leading)
             if leading
             else [f"DIC from {_summary.size(self.n_draws, self.n_obs)}."]

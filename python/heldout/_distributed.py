@@ -64,7 +64,10 @@ def _add(
     columns: slice,
     threads: int,
 ) -> tuple[Floats, Floats]:
-    """Adds a chunk to the sums of the open groups; returns those now finished, and those still open."""
+    """Adds a chunk to the sums of the open groups.
+
+    Returns those now finished, and those still open.
+    """
     n_draws = block.shape[0] * block.shape[1]
     adder, sums = _core.GroupSums(n_draws, group_of), np.empty((len(ends_here), n_draws))
     if carried is not None:

@@ -36,12 +36,9 @@ class Tails:
             raise ValueError(
                 f'r_eff must be a number, one number per unit or "auto"; got {r_eff!r}'
             )
-        if source.n_chains is None:
-            raise ValueError(
-                'r_eff="auto" needs chains: pass chains x draws x observations, or '
-                "r_eff=heldout.relative_eff(log_lik, chain_id)"
-            )
-        return cls(None, source.n_chains, tail_len)
+        return cls(
+            None, source.require_chains("use r_eff=relative_eff(log_lik, chain_id)"), tail_len
+        )
 
     def of_units(self, units: slice | Indices) -> "Tails":
         """For a part of the job."""

@@ -15,18 +15,21 @@ def check_version(stored: Mapping[str, Any], what: str) -> None:
     version = stored.get("format_version")
     if version != FORMAT_VERSION:
         raise ValueError(
-            f"{what} has format version {version}, and this heldout reads version {FORMAT_VERSION}; "
+            f"{what} has format version {version}, and this heldout reads version "
+            f"{FORMAT_VERSION}; "
             "if a newer heldout wrote it, upgrade"
         )
 
 
 def jsonable(value: Any) -> Any:
-    """Plain Python values that strict JSON can hold: NaN is None, and infinities are "inf" and "-inf"."""
+    """Plain Python values that strict JSON can hold: NaN is None, and infinities are "inf" and
+    "-inf".
+    """
     if isinstance(value, np.ndarray | np.generic):
         kind = value.dtype.kind
         if kind in "mM":
             return value.astype(str).tolist()
-        if kind in "iubU" or (kind == "f" and np.isfinite(value).all()):
+        if kind in "iubU" or (kind == "f" and np.isfinite(np.asarray(value)).all()):
             return value.tolist()
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -39,7 +39,8 @@ def size(n_draws: int | None, n_obs: int) -> str:
 
 def heading(title: str, result: Elpd) -> list[Part]:
     return [
-        f"{title} from {size(result.n_draws, result.n_obs)}. Held-out unit: {result.units.describe()}."
+        f"{title} from {size(result.n_draws, result.n_obs)}. Held-out unit: "
+        f"{result.units.describe()}."
     ]
 
 
@@ -78,7 +79,8 @@ def concerns(result: Elpd) -> list[str]:
         share = f"{len(flagged):,} of {count(result.n_units, result.units.noun)}"
         if result.pareto_k is None:
             found.append(
-                f"WAIC is unreliable for {share} (p_waic above 0.4): {listing(result.labels[flagged])}. Use loo."
+                f"WAIC is unreliable for {share} (p_waic above 0.4): "
+                f"{listing(result.labels[flagged])}. Use loo."
             )
         else:
             worst_first = flagged[np.argsort(-result.pareto_k[flagged], kind="stable")]
@@ -109,7 +111,7 @@ def _k_table(result: Elpd) -> Table:
         # The ESS of a flagged unit is itself unreliable.
         trusted = inside & ~result.flagged
         ess = (
-            number(np.fmin.reduce(result.n_eff[trusted]), 0)
+            number(float(np.fmin.reduce(result.n_eff[trusted])), 0)
             if result.n_eff is not None and trusted.any()
             else ""
         )

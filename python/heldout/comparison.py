@@ -33,7 +33,10 @@ class Comparison(Versioned, Summarised):
     se_diff: Floats
     """From the paired per-unit differences."""
     p_worse: Floats
-    """The normal approximation to the probability of being worse than the best; NaN for the best."""
+    """The normal approximation to the probability of being worse than the best.
+
+    NaN for the best.
+    """
     weight: Floats | None
     weights_method: str | None
     stacking_gap: float | None
@@ -77,7 +80,8 @@ class Comparison(Versioned, Summarised):
         ]
         weights = f" Weights: {self.weights_method}." if self.weights_method else ""
         return [
-            f"Comparison on {count(len(self.labels), 'unit')}. Held-out unit: {self.unit}.{weights}",
+            f"Comparison on {count(len(self.labels), 'unit')}. Held-out unit: "
+            f"{self.unit}.{weights}",
             Table(["model", "method", *columns], rows, text_columns=2),
             *self.cautions,
         ]
@@ -229,7 +233,8 @@ def _cautions(names: Array, ranked: list[Elpd], elpd_diff: Floats, n_units: int)
     cautions = []
     if n_units < FEW_UNITS:
         cautions.append(
-            f"Caution: with few units ({n_units}, under {FEW_UNITS}), se_diff tends to be too small and p_worse too sure."
+            f"Caution: with few units ({n_units}, under {FEW_UNITS}), se_diff tends to be too "
+            "small and p_worse too sure."
         )
     if len(close := names[1:][elpd_diff[1:] > -SMALL_DIFFERENCE]):
         cautions.append(
@@ -240,6 +245,7 @@ def _cautions(names: Array, ranked: list[Elpd], elpd_diff: Floats, n_units: int)
         if n_flagged := int(model.flagged.sum()):
             reason = "p_waic" if model.pareto_k is None else "Pareto k"
             cautions.append(
-                f"Caution: {name} has {count(n_flagged, model.units.noun)} flagged for a high {reason}, so its elpd may be too high."
+                f"Caution: {name} has {count(n_flagged, model.units.noun)} flagged for a high "
+                f"{reason}, so its elpd may be too high."
             )
     return cautions

@@ -59,7 +59,10 @@ def waic(
     chunk_size: int | None = None,
     threads: int | None = None,
 ) -> Elpd:
-    """The widely applicable information criterion, on the elpd scale. Arguments are as for `loo`."""
+    """The widely applicable information criterion, on the elpd scale.
+
+    Arguments are as for `loo`.
+    """
     source = as_source(log_lik, var_name)
     return (
         score(source, group, None, waic=True, chunk_size=chunk_size, threads=threads)

@@ -219,7 +219,8 @@ class _Job:
                 else f", or one column per group ({len(self.units)})"
             )
             raise ValueError(
-                f"x has shape {self.x.shape}, and must have the {self.source.n_draws} draws and {self.units.n_obs} observations of log_lik{per_group}"
+                f"x has shape {self.x.shape}, and must have the {self.source.n_draws} draws and "
+                f"{self.units.n_obs} observations of log_lik{per_group}"
             )
         self.unit_of = self.units.unit_of if per_observation and self.units.rows is None else None
         labels = self.units.labels if self.unit_of is None else self.units.obs_labels

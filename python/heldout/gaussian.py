@@ -39,7 +39,8 @@ class GaussianModel:
     Examples
     --------
     >>> import heldout
-    >>> model = heldout.GaussianModel([[1.0]] * 4, [0.1, -0.3, 0.4, 1.0], noise_var=1, prior_var=100)
+    >>> y = [0.1, -0.3, 0.4, 1.0]
+    >>> model = heldout.GaussianModel([[1.0]] * 4, y, noise_var=1, prior_var=100)
     >>> result = model.leave_out(["a", "a", "b", "b"])
     >>> result.method, result.labels.tolist(), round(result.elpd, 2)
     ('exact', ['a', 'b'], -4.81)
@@ -59,12 +60,14 @@ class GaussianModel:
     ) -> None:
         if np.ndim(design) != 2 or 0 in np.shape(design):
             raise ValueError(
-                f"design must be rows x parameters, with at least one of each; got shape {np.shape(design)}"
+                "design must be rows x parameters, with at least one of each; got shape "
+                f"{np.shape(design)}"
             )
         self.n_rows, self.n_parameters = n, p = np.shape(design)
         if p > _core.MAX_PARAMETERS:
             raise ValueError(
-                f"design has {p:,} parameters, over the limit of {_core.MAX_PARAMETERS:,}; is it rows x parameters?"
+                f"design has {p:,} parameters, over the limit of {_core.MAX_PARAMETERS:,}; is it "
+                "rows x parameters?"
             )
         blocks = [_noise_block(number, *block, n) for number, block in enumerate(noise_blocks)]
         if noise_var is None and sum(len(rows) for rows, _ in blocks) < n:
@@ -177,7 +180,8 @@ def _row_indices(name: str, rows: Any, n_rows: int) -> Indices:
         raise ValueError(f"{name} is empty")
     if indices.ndim != 1 or indices.dtype.kind not in "iu":
         raise TypeError(
-            f"{name} must be a vector of whole row numbers, got {indices.dtype} of shape {indices.shape}"
+            f"{name} must be a vector of whole row numbers, got {indices.dtype} of shape "
+            f"{indices.shape}"
         )
     indices = indices.astype(np.intp)
     # As unsigned numbers, negative ones are huge.
@@ -191,7 +195,8 @@ def _noise_block(number: int, rows: Any, covariance: Any, n_rows: int) -> tuple[
     indices = _row_indices(name, rows, n_rows)
     if len(indices) > MAX_BLOCK_ROWS:
         raise ValueError(
-            f"{name} has {len(indices):,} rows, over the limit of {MAX_BLOCK_ROWS:,}; write shared noise as a random effect"
+            f"{name} has {len(indices):,} rows, over the limit of {MAX_BLOCK_ROWS:,}; write "
+            "shared noise as a random effect"
         )
     matrix = floats(name, covariance)
     if matrix.shape != (len(indices),) * 2:

@@ -35,9 +35,13 @@ class Psis(Versioned, Summarised):
         return self.pareto_k > self.k_threshold
 
     def _summary(self) -> list[Part]:
-        size = f"{self.log_weights.size // len(self.pareto_k)} draws x {count(len(self.pareto_k), 'column')}"
+        largest = float(np.fmax.reduce(self.pareto_k))
+        size = (
+            f"{self.log_weights.size // len(self.pareto_k)} draws x "
+            f"{count(len(self.pareto_k), 'column')}"
+        )
         return [
-            f"PSIS weights for {size}. Largest Pareto k: {number(np.fmax.reduce(self.pareto_k))}.",
+            f"PSIS weights for {size}. Largest Pareto k: {number(largest)}.",
             *high_k_concerns(self.flagged, self.k_threshold, "The weights are", "column"),
         ]
 
@@ -46,7 +50,8 @@ def high_k_concerns(flagged: Flags, threshold: float, subject: str, noun: str) -
     if not flagged.any():
         return []
     return [
-        f"{subject} unreliable for {flagged.sum():,} of {count(flagged.size, noun)} (Pareto k above "
+        f"{subject} unreliable for {flagged.sum():,} of {count(flagged.size, noun)} (Pareto k "
+        "above "
         f"{threshold:.2f}): {listing(np.flatnonzero(flagged))}."
     ]
 
@@ -109,8 +114,10 @@ def relative_eff(
     needs `chain_id`, a chain label per draw; chains may be interleaved.
     """
     source = as_source(log_lik, var_name)
-    n_chains, order = source.n_chains, None
-    if chain_id is not None:
+    order = None
+    if chain_id is None:
+        n_chains = source.require_chains("give chain_id, a label per draw")
+    else:
         labels, chain_of = encode(chain_id, "chain_id", "draw")
         if len(chain_of) != source.n_draws:
             raise ValueError(f"chain_id has {len(chain_of)} labels for {source.n_draws} draws")
@@ -123,10 +130,6 @@ def relative_eff(
         n_chains = len(labels)
         if (np.diff(chain_of) < 0).any():
             order = np.argsort(chain_of, kind="stable")
-    if n_chains is None:
-        raise ValueError(
-            "relative_eff needs chains: pass chain_id, a label per draw, or chains x draws x observations"
-        )
     efficiency = partial(_block_efficiency, n_chains, order)
     if (lazy := source.dask_array()) is not None:
         from ._distributed import map_in_place

@@ -40,13 +40,14 @@ def integrated_log_lik(
     Parameters
     ----------
     family
-        "normal", "bernoulli" or "binomial" (logit link), "poisson" or "negative_binomial" (log link).
+        "normal", "bernoulli" or "binomial" (logit link), "poisson" or "negative_binomial" (log
+        link).
     eta
         The linear predictor without the group effect, with any offset: draws x observations, or
         any other source.
     tau, sigma, dispersion
-        One value, or one per draw. `sigma` is the normal family's SD. The negative binomial's variance
-        is mean + mean^2 / `dispersion`.
+        One value, or one per draw. `sigma` is the normal family's SD. The negative binomial's
+        variance is mean + mean^2 / `dispersion`.
     group
         A label per observation, or the name of a coordinate of `eta`. Without it, each observation
         has its own effect.
@@ -57,7 +58,8 @@ def integrated_log_lik(
     --------
     >>> import numpy as np, heldout
     >>> eta = np.random.default_rng(0).normal(0, 0.1, size=(1000, 1)) + np.zeros(6)
-    >>> source = heldout.integrated_log_lik("poisson", [0, 2, 1, 3, 0, 1], eta, tau=0.5, group=list("aabbcc"))
+    >>> y, group = [0, 2, 1, 3, 0, 1], list("aabbcc")
+    >>> source = heldout.integrated_log_lik("poisson", y, eta, tau=0.5, group=group)
     >>> result = heldout.loo(source)
     >>> result.method, result.labels.tolist()
     ('integrated', ['a', 'b', 'c'])

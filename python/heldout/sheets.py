@@ -17,6 +17,7 @@ from .units import encode, is_missing, label_array
 
 _DELIMITERS = b",;\t|"
 _HEADER_SEARCH_ROWS = 50
+_WHOLE_WITH_POINT = re.compile(r"-?[0-9]{1,15}([.,]0{1,2}|\.[0-9]+e\+[0-9]{2})")
 
 
 def key(name: object) -> str:
@@ -25,18 +26,11 @@ def key(name: object) -> str:
 
 
 def _text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise ValueError(f"{path} is a workbook; save the sheet as CSV")
-    decoded = from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9
-    ).best()
-    if decoded is None:
-        raise ValueError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8"
-        )
-    return str(decoded)
+    return guess_bytes(path.read_bytes())[0]
 
 
 class Sheet:
@@ -100,7 +94,8 @@ class _FileSheet(Sheet):
             )
         else:
             raise ValueError(
-                f"{path} has no header row with the columns {' and '.join(required)}; the nearest is: {listing(nearest[1])}"
+                f"{path} has no header row with the columns {' and '.join(required)}; the nearest "
+                f"is: {listing(nearest[1])}"
             )
         super().__init__(str(path), rows[header])
         self._cells = _core.Cells(text, delimiter, None)
@@ -120,7 +115,8 @@ class _FileSheet(Sheet):
         ]
         if (too_wide := widths[self._rows] > len(self.columns)).any():
             raise ValueError(
-                f"{self.place(int(too_wide.argmax()))} has more cells than the header; is there a separator or decimal comma inside an unquoted cell?"
+                f"{self.place(int(too_wide.argmax()))} has more cells than the header; is there a "
+                "separator or decimal comma inside an unquoted cell?"
             )
 
     def place(self, row: int) -> str:
@@ -163,10 +159,7 @@ class _MemorySheet(Sheet):
         distinct, codes = encode(
             self._values[self.position(column)], f"{column} in {self.name}", "row"
         )
-        return [
-            str(int(label) if isinstance(label, float) and label.is_integer() else label)
-            for label in distinct.tolist()
-        ], codes
+        return list(map(str, distinct.tolist())), codes
 
     def numbers(self, columns: Sequence[str], counts: Sequence[str] = ()) -> dict[str, Floats]:
         def column(name: str) -> Floats:
@@ -224,7 +217,8 @@ def read_draws(path: Path) -> tuple[list[Any], int, Callable[[list[int]], Array]
     names, rows = (names, rows[1:]) if has_header else (list(range(len(names))), rows)
     if (too_wide := cells.widths()[rows] > len(names)).any():
         raise ValueError(
-            f"{path}, line {cells.lines()[rows[too_wide.argmax()]]} has more cells than the first row"
+            f"{path}, line {cells.lines()[rows[too_wide.argmax()]]} has more cells than the first "
+            "row"
         )
     return (
         names,
@@ -263,7 +257,8 @@ def read_labels(path: Path, count: int) -> Array:
         )
     ):
         raise ValueError(
-            f"{path} has {len(rows) - is_header} labels for {count} observations; give one per observation"
+            f"{path} has {len(rows) - is_header} labels for {count} observations; give one per "
+            "observation"
         )
     for code, label in enumerate(distinct):
         if label in ("", "NA", "NaN", "nan", "#N/A"):
@@ -286,14 +281,25 @@ def _as_labels(texts: list[str]) -> Array:
     )
 
 
+def _whole(text: str) -> str:
+    """1.0 is the label 1, and so is the 1.000e+00 that NumPy saves."""
+    value = float(text.replace(",", "."))
+    return str(int(value)) if value.is_integer() else text
+
+
 def canonical(names: Sequence[str], what: str) -> list[str]:
-    """Names with tidy spaces and accents. Two that still differ only in case or spacing are refused."""
+    """Names with tidy spaces and accents.
+
+    Two that still differ only in case or spacing are refused.
+    """
     tidy = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
+    tidy = [_whole(name) if _WHOLE_WITH_POINT.fullmatch(name) else name for name in tidy]
     seen: dict[str, str] = {}
     for name in tidy:
-        if seen.setdefault(name.casefold().replace(" ", ""), name) != name:
-            other = seen[name.casefold().replace(" ", "")]
+        bare = unicodedata.normalize("NFKC", name).casefold().replace(" ", "").rstrip(".")
+        if (other := seen.setdefault(bare, name)) != name:
             raise ValueError(
-                f"the {what} {other!r} and {name!r} differ only in case or spacing; spell them alike, or clearly apart"
+                f"the {what} {other!r} and {name!r} differ only in case or spacing, or a final "
+                "dot; spell them alike, or clearly apart"
             )
     return tidy

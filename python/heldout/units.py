@@ -53,7 +53,8 @@ def grouped(
     labels, unit_of = encode(group, f"{argument} label", "observation")
     if len(unit_of) != n_obs:
         raise ValueError(
-            f"{argument} has {len(unit_of)} labels for {n_obs} observations; give one per observation"
+            f"{argument} has {len(unit_of)} labels for {n_obs} observations; give one per "
+            "observation"
         )
     name = getattr(group, "name", None)
     return Units(

@@ -1,7 +1,7 @@
 """The object that ArviZ's `stats.module` hook calls.
 
-It overrides the steps that ArviZ runs once per observation in Python. Input that the kernel refuses,
-such as NaN, goes to ArviZ's own code, so that enabling the backend never breaks a script.
+It overrides the steps that ArviZ runs once per observation in Python. Input that the kernel
+refuses, such as NaN, goes to ArviZ's own code, so that enabling the backend never breaks a script.
 """
 
 import math

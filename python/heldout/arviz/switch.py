@@ -16,7 +16,8 @@ def _settings() -> Any:
         and importlib.util.find_spec("arviz") is not None
     ):
         raise ImportError(
-            "ArviZ 0.x has no backend hook; call heldout.arviz.loo, waic and psislw in place of its own"
+            "ArviZ 0.x has no backend hook; call heldout.arviz.loo, waic and psislw in place of "
+            "its own"
         )
     require("arviz_stats", "arviz")
     return require("arviz_base", "arviz").rcParams

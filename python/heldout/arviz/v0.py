@@ -20,7 +20,8 @@ def _prepare(
     arviz = require("arviz", "arviz")
     if not is_v0():
         raise ImportError(
-            f"this stands in for ArviZ 0.x; with ArviZ {arviz.__version__}, call heldout.arviz.enable() and use ArviZ's own functions"
+            f"this stands in for ArviZ 0.x; with ArviZ {arviz.__version__}, call "
+            "heldout.arviz.enable() and use ArviZ's own functions"
         )
     data = arviz.convert_to_inference_data(data)
     source = as_source(arviz.stats.stats_utils.get_log_likelihood(data, var_name=var_name))

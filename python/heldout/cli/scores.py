@@ -15,6 +15,10 @@ from ..sources.variables import choose
 from .output import json_option, print_json, threads_option
 
 
+def _r_eff(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
 def _scoring_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         threads_option,
@@ -22,13 +26,16 @@ def _scoring_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--r-eff",
             default="1",
+            type=_r_eff,
+            metavar="NUMBER|auto",
             show_default=True,
             help='Relative efficiency of the draws, or "auto" to estimate it from chains.',
         ),
         click.option(
             "--group",
             metavar="FILE",
-            help="A label per observation (text or .npy), or the name of a coordinate or array in the input.",
+            help="A label per observation (text or .npy), or the name of a coordinate or array in "
+            "the input.",
         ),
         click.option(
             "--var",
@@ -46,7 +53,7 @@ def _score(
     files: Sequence[str],
     variables: Sequence[str],
     group: str | None,
-    r_eff: str,
+    r_eff: float | str,
     threads: int | None,
 ) -> heldout.Elpd:
     from ..sheets import read_labels
@@ -77,15 +84,16 @@ def _score(
                 )
         else:
             labels = read_labels(path, source.n_obs)
-    efficiency = r_eff if r_eff == "auto" else click.FLOAT.convert(r_eff, None, None)
-    return heldout.loo(source, group=labels, r_eff=efficiency, threads=threads)
+    return heldout.loo(source, group=labels, r_eff=r_eff, threads=threads)
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @_scoring_options
 def loo(files: Sequence[str], as_json: bool, **options: Any) -> None:
-    """PSIS-LOO from .npy, .npz, netCDF, zarr, Parquet or CSV, or from CmdStan's files for each chain."""
+    """PSIS-LOO from .npy, .npz, netCDF, zarr, Parquet or CSV, or from CmdStan's files for each
+    chain.
+    """
     result = _score(files, **options)
     if as_json:
         print_json(result.to_dict())

@@ -12,7 +12,10 @@ from .canvas import BLUE, GREY, RED, annotate, axes, name_rows, name_units, poin
 
 
 def plot_k(result: Any, *, ax: Any = None, max_labels: int = 12) -> Any:
-    """Pareto k by unit, with the worst flagged units named. An infinite k is a triangle at the top."""
+    """Pareto k by unit, with the worst flagged units named.
+
+    An infinite k is a triangle at the top.
+    """
     if getattr(result, "pareto_k", None) is None:
         raise ValueError(
             "this result has no Pareto k, since it does not come from importance sampling"

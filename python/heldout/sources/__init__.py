@@ -15,6 +15,9 @@ from .variables import VarName, choose, combine
 __all__ = ["LogLik", "Source", "VarName", "as_source", "companion", "observed"]
 
 
+MAX_LIKELY_CHAINS = 64
+
+
 def is_labelled(value: Any) -> bool:
     return is_instance(value, "xarray", "DataTree", "Dataset", "DataArray") or is_instance(
         value, "arviz.data.inference_data", "InferenceData"
@@ -34,7 +37,7 @@ def as_source(
     if isinstance(value, Mapping):
         return combine(
             {
-                key: as_source(value[key], None, name, allow_vector)
+                key: _site(value[key], key, name, allow_vector)
                 for key in choose(list(value), var_name, name)
             }
         )
@@ -53,7 +56,8 @@ def as_source(
         return read(value, var_name=var_name)
     if var_name is not None:
         raise ValueError(
-            f"var_name={var_name!r} was given, but {name} is a single {type(value).__name__} with no named variables"
+            f"var_name={var_name!r} was given, but {name} is a single {type(value).__name__} with "
+            "no named variables"
         )
     if isinstance(value, Source):
         return value
@@ -66,6 +70,16 @@ def as_source(
 
         return StoredSource.of(value, name)
     return ArraySource.of(value, name, allow_vector)
+
+
+def _site(value: Any, key: Any, name: str, allow_vector: bool) -> Source:
+    source = as_source(value, None, name, allow_vector)
+    # NumPyro leaves out the chain axis by default, which makes a site with two axes look like chains.
+    if isinstance(source, ArraySource) and (source.n_chains or 1) > MAX_LIKELY_CHAINS:
+        raise ValueError(f"{name}[{key!r}] has shape {source.shape}, which would mean
+        {source.n_chains} chains. If that axis is draws, add a chain axis (batch_ndims=2 in
+        NumPyro); if it is chains, pass the array itself")
+    return source
 
 
 def companion(value: Any, log_lik: Source, name: str) -> Source:

@@ -44,7 +44,8 @@ class Source:
             raise ValueError(f"{name} has no observations: its shape is {self.shape}")
         if self.n_draws < 2:
             raise ValueError(
-                f"{name} needs at least 2 draws, got {self.n_draws}; its shape is {self.shape}, with draws first"
+                f"{name} needs at least 2 draws, got {self.n_draws}; its shape is {self.shape}, "
+                "with draws first"
             )
         for amount, limit, noun in (
             (self.n_draws, _core.MAX_DRAWS, "draws"),
@@ -52,12 +53,23 @@ class Source:
         ):
             if amount > limit:
                 raise ValueError(
-                    f"{name} has {amount:,} {noun}, over the limit of {limit:,}; its shape is {self.shape}"
+                    f"{name} has {amount:,} {noun}, over the limit of {limit:,}; its shape is "
+                    f"{self.shape}"
                 )
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.draw_shape + self.obs_shape
+
+    def require_chains(self, remedy: str) -> int:
+        """The number of chains, for an estimate that depends on the order of the draws."""
+        if self.n_chains is None:
+            raise ValueError(f"estimating r_eff needs chains: pass chains x draws x observations, or
+            {remedy}")
+        if self.n_chains > self.draw_shape[1]:
+            raise ValueError(f"{self.name} has shape {self.shape}, with more chains than draws. R's
+            draws x chains must be swapped; if these are short chains, {remedy}")
+        return self.n_chains
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_draws:,} draws x {count(self.n_obs, 'column')}>"
@@ -145,7 +157,8 @@ class Source:
         if group not in known:
             choices = f"choose from {listing(known, 20)}, or " if known else ""
             raise ValueError(
-                f"group={group!r} names no dimension or coordinate of {self.name}; {choices}pass a label per observation"
+                f"group={group!r} names no dimension or coordinate of {self.name}; {choices}pass "
+                "a label per observation"
             )
         return replace(grouped(self.coordinate(group), self.n_obs, obs_labels), name=group)
 
@@ -176,7 +189,7 @@ def rectangles(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[
 def side_by_side(blocks: list[Array]) -> Array:
     if len(blocks) == 1:
         return blocks[0]
-    join = (
+    join: Any = (
         np.ma.concatenate if is_instance(blocks[0], "numpy.ma", "MaskedArray") else np.concatenate
     )
     joined: Array = join([block.reshape(*block.shape[:2], -1) for block in blocks], axis=2)

@@ -53,7 +53,8 @@ def read(
         return read_stan(paths, var_name, threads)
     if len(paths) > 1:
         raise ValueError(
-            f"several files are read only as the chains of a CmdStan run, and {path} is not CmdStan's output"
+            f"several files are read only as the chains of a CmdStan run, and {path} is not "
+            "CmdStan's output"
         )
     if suffix in _TEXT:
         columns, n_rows, fetch = read_draws(path)
@@ -116,33 +117,31 @@ def _read_npy(path: Path, var_name: VarName) -> Source:
 
 
 def _read_npz(path: Path, var_name: VarName) -> Source:
-    with opening(path, ".npz"):
-        archive = np.lib.npyio.NpzFile(str(path))
-    with archive:
-        chosen = choose(archive.files, var_name, str(path))
-        with opening(path, ".npz"):
-            arrays = {name: archive[name] for name in chosen}
-        parts: dict[str, Source] = {
-            name: _Archived.of(array, "log_lik") for name, array in arrays.items()
-        }
-        for part in parts.values():
-            assert isinstance(part, _Archived)
-            part.path, part.others = path, [name for name in archive.files if name not in chosen]
-    return combine(parts)
+    with opening(path, ".npz"), zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+    chosen = choose(names, var_name, str(path))
+    others = [name for name in names if name not in chosen]
+    return combine({name: _Archived(path, name, others) for name in chosen})
+
+
+def _member(path: Path, name: str) -> Array:
+    with opening(path, ".npz"), np.load(path) as archive:
+        return np.asarray(archive[name])
 
 
 class _Archived(ArraySource):
     """An array whose .npz file may also hold group labels."""
 
-    path: Path
-    others: list[str]
+    def __init__(self, path: Path, name: str, others: list[str]) -> None:
+        array = _member(path, name)
+        super().__init__(array, *split_shape(array.shape, name), "log_lik")
+        self._path, self._others = path, others
 
     def coordinate_names(self) -> list[str]:
-        return self.others
+        return self._others
 
     def coordinate(self, name: str) -> Any:
-        with opening(self.path, ".npz"), np.load(self.path) as archive:
-            return archive[name]
+        return _member(self._path, name)
 
 
 def _read_parquet(path: Path, var_name: VarName) -> Source:

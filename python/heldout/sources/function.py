@@ -55,7 +55,8 @@ class LogLik(Source):
         if n_chains is not None:
             if n_draws % whole_number("n_chains", n_chains, 1):
                 raise ValueError(
-                    f"n_draws ({n_draws}) counts all chains, so it must be a multiple of n_chains ({n_chains})"
+                    f"n_draws ({n_draws}) counts all chains, so it must be a multiple of n_chains "
+                    f"({n_chains})"
                 )
             draw_shape = (int(n_chains), int(n_draws // n_chains))
         super().__init__(draw_shape, (whole_number("n_obs", n_obs, 0),))
@@ -68,7 +69,7 @@ class LogLik(Source):
                 )
 
     def read(self, columns: slice, threads: int | None) -> Array:
-        block = np.asanyarray(self.fn(columns))
+        block: Array = np.asanyarray(self.fn(columns))
         width = columns.stop - columns.start
         if block.shape == (self.n_draws, width):
             return np.asarray(block)[None] if isinstance(block, np.matrix) else block[None]
@@ -76,5 +77,6 @@ class LogLik(Source):
             return block
         raise ValueError(
             f"the function returned a block of shape {block.shape} for observations "
-            f"{columns.start}:{columns.stop}; expected {(self.n_draws, width)}, draws x observations"
+            f"{columns.start}:{columns.stop}; expected {(self.n_draws, width)}, draws x "
+            "observations"
         )

@@ -82,7 +82,8 @@ class Labelled(Source):
         draw_dims = next((dims for dims in _DRAW_DIMS if set(dims) <= set(array.dims)), None)
         if draw_dims is None:
             raise ValueError(
-                f"{name} needs dimensions named chain and draw (or draw, or sample); it has {listing(array.dims)}"
+                f"{name} needs dimensions named chain and draw (or draw, or sample); it has "
+                f"{listing(array.dims)}"
             )
         self._dims = [dim for dim in array.dims if dim not in draw_dims]
         order = (*draw_dims, *self._dims)
@@ -156,7 +157,9 @@ class Labelled(Source):
         return self.aligned(self._coordinates()[name])
 
     def reordered(self, values: Any) -> Any:
-        """A DataArray with the dimensions that it shares with this one in the same order, inside too."""
+        """A DataArray with the dimensions that it shares with this one in the same order, inside
+        too.
+        """
         for dim in self._dims:
             if (
                 dim in values.indexes
@@ -167,7 +170,8 @@ class Labelled(Source):
                     values = values.sel({dim: self._array.indexes[dim].values})
                 except (KeyError, ValueError):
                     raise ValueError(
-                        f"{values.name or 'an argument'} does not have the same {dim} labels as {self.name}"
+                        f"{values.name or 'an argument'} does not have the same {dim} labels as "
+                        f"{self.name}"
                     ) from None
         return values.transpose(..., *(dim for dim in self._dims if dim in values.dims))
 

@@ -45,7 +45,8 @@ def _n_draws(header: Header, file: Any) -> int:
     method = settings.get("method", "sample")
     if method not in ("sample", "generate_quantities"):
         raise ValueError(
-            f"it comes from method={method}; cross-validation needs draws from sample or generate_quantities"
+            f"it comes from method={method}; cross-validation needs draws from sample or "
+            "generate_quantities"
         )
     if file[-1] != ord("\n") and not bytes(file[-4096:]).rpartition(b"\n")[2].startswith(b"#"):
         raise ValueError("its last line is cut short, so the file is truncated")
@@ -59,20 +60,25 @@ def _n_draws(header: Header, file: Any) -> int:
             else "not one chain's output"
         )
         raise ValueError(
-            f"it has {n_rows} rows of draws where its settings promise {n_warmup + n_draws}, so it is {cause}"
+            f"it has {n_rows} rows of draws where its settings promise {n_warmup + n_draws}, so "
+            f"it is {cause}"
         )
     return n_draws
 
 
 def _n_generated(settings: dict[str, str], n_rows: int) -> int:
-    """Some versions of CmdStan generate rows for saved warm-up too. Only the fit's own file tells."""
+    """Some versions of CmdStan generate rows for saved warm-up too.
+
+    Only the fit's own file tells.
+    """
     fitted = Path(settings.get("fitted_params", "").split(",")[0])
     if not fitted.is_file() or not (header := Header.read(fitted)).is_stan():
         return n_rows
     n_warmup, n_draws = _promised(header)
     if n_rows not in (n_draws, n_warmup + n_draws):
         raise ValueError(
-            f"it has {n_rows} rows for the {n_draws} draws in {fitted}, so it is truncated or from another fit"
+            f"it has {n_rows} rows for the {n_draws} draws in {fitted}, so it is truncated or "
+            "from another fit"
         )
     return n_draws
 
@@ -127,7 +133,8 @@ def read_stan(paths: Sequence[Path], var_name: VarName, threads: int | None) -> 
         if header.columns != columns or not header.is_stan():
             different = sorted(set(header.columns) ^ set(columns))
             raise ValueError(
-                f"{paths[0]} and {path} are not chains of one run: their columns or formats differ ({listing(different, 4)})"
+                f"{paths[0]} and {path} are not chains of one run: their columns or formats "
+                f"differ ({listing(different, 4)})"
             )
     variables = {
         name: found for name, found in variables_of(columns).items() if not name.endswith("__")
@@ -143,7 +150,8 @@ def read_stan(paths: Sequence[Path], var_name: VarName, threads: int | None) -> 
                 draws = np.empty((len(paths), n_draws, len(wanted))) if draws is None else draws
                 if n_draws != draws.shape[1]:
                     raise ValueError(
-                        f"it has {n_draws} draws and {paths[0]} has {draws.shape[1]}; chains must be equally long"
+                        f"it has {n_draws} draws and {paths[0]} has {draws.shape[1]}; chains must "
+                        "be equally long"
                     )
                 _core.parse_stan_rows(file, len(columns), wanted, draws[chain], threads)
             except ValueError as error:

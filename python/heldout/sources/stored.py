@@ -28,7 +28,10 @@ class StoredSource(Source):
         chunks: tuple[int, ...] | None,
         name: str,
     ) -> None:
-        """`reader` takes a slice per axis. `chunks` has a length per axis, if storage is chunked."""
+        """`reader` takes a slice per axis.
+
+        `chunks` has a length per axis, if storage is chunked.
+        """
         super().__init__(draw_shape, obs_shape, name)
         self._reader = reader
         self._chunks = tuple(map(min, chunks, self.shape)) if chunks else (1,) * len(self.shape)

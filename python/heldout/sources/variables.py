@@ -51,7 +51,8 @@ class Combined(Source):
         for name, part in others:
             if part.draw_shape != first.draw_shape:
                 raise ValueError(
-                    f"{first_name} has draws of shape {first.draw_shape} and {name} has {part.draw_shape}; they must come from one fit"
+                    f"{first_name} has draws of shape {first.draw_shape} and {name} has "
+                    f"{part.draw_shape}; they must come from one fit"
                 )
         super().__init__(
             first.draw_shape, (sum(part.n_obs for part in parts.values()),), first.name

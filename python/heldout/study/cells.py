@@ -38,7 +38,8 @@ def simulate(
     plan: Plan, cell: Cell, threads: int | None, advance: Callable[[int], object]
 ) -> Replicates:
     levels = (cell.ipd_studies, cell.tau, cell.leverage == "one")
-    totals, studies, failures = [], [], {}
+    totals, studies = [], []
+    failures: dict[int, str] = {}
     for first in range(0, plan.replicates, _BATCH):
         last = min(first + _BATCH, plan.replicates)
         own_totals, own_studies, failed = _core.study_replicates(
@@ -49,7 +50,7 @@ def simulate(
         failures |= dict(failed)
         advance(last - first)
     return Replicates(
-        np.setdiff1d(np.arange(plan.replicates), np.array(list(failures), np.intp)),
+        np.delete(np.arange(plan.replicates), list(failures)),
         np.concatenate(totals).reshape(-1, len(MODELS), len(ESTIMATORS), len(_core.STUDY_FIELDS)),
         np.concatenate(studies).reshape(-1, len(MODELS), 2, _core.STUDY_N_STUDIES, 2),
         failures,
@@ -68,11 +69,13 @@ class Folder:
         elif manifest.exists():
             if differences := _read_plan(manifest).departures(plan):
                 raise ValueError(
-                    f"{path} holds another run ({'; '.join(differences)}); choose another folder, or pass overwrite"
+                    f"{path} holds another run ({'; '.join(differences)}); choose another folder, "
+                    "or pass overwrite"
                 )
         elif taken := [name for name in OUTPUTS if (path / name).exists()]:
             raise ValueError(
-                f"{path} already has {taken[0]}, which this run would replace; choose another folder, or pass overwrite"
+                f"{path} already has {taken[0]}, which this run would replace; choose another "
+                "folder, or pass overwrite"
             )
         path.mkdir(parents=True, exist_ok=True)
         write_atomically(
@@ -84,9 +87,12 @@ class Folder:
         return self._cells / f"ipd{cell.ipd_studies}_tau{cell.tau}_{cell.leverage}.npz"
 
     def load(self, cell: Cell) -> Replicates | None:
-        """None if the cell is not finished. A damaged one is as good as that, since it can be redone."""
+        """None if the cell is not finished.
+
+        A damaged one is as good as that, since it can be redone.
+        """
         try:
-            with np.lib.npyio.NpzFile(str(self._file(cell))) as archive:
+            with self._file(cell).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 stored = dict(archive)
         except (FileNotFoundError, zipfile.BadZipFile):
             return None
@@ -127,5 +133,6 @@ def _read_plan(manifest: Path) -> Plan:
         return Plan(**stored["plan"])
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ValueError(
-            f"{manifest} is not a run that can be resumed ({error}); choose another folder, or pass overwrite"
+            f"{manifest} is not a run that can be resumed ({error}); choose another folder, or "
+            "pass overwrite"
         ) from None

@@ -64,7 +64,10 @@ def error_against_k(figure: Any, results: Results, summary: Summary) -> str:
         axes.axhline(0, color="black", linewidth=1)
         axes.axvline(_core.STUDY_HIGH_K, color="tab:red", linestyle="--", linewidth=1)
         axes.set(title=method, xlabel="Pareto k", ylabel="estimate - exact" if at == 0 else "")
-    return f"One point per held-out study ({cell.describe()}). The dashed line is k = {_core.STUDY_HIGH_K}."
+    return (
+        f"One point per held-out study ({cell.describe()}). The dashed line is k = "
+        f"{_core.STUDY_HIGH_K}."
+    )
 
 
 def _by_cell(
@@ -116,7 +119,10 @@ def error_by_cell(figure: Any, results: Results, summary: Summary) -> str:
     axes.set_xscale("symlog", linthresh=0.05)
     axes.set_xticks(ticks := [0, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10], map(str, ticks))
     axes.set(xlabel="mean error at the study unit (nats)")
-    return "Only psis is registered. The dashed lines are the rule's limits of 0.5 and 1; bars span two Monte Carlo SEs."
+    return (
+        "Only psis is registered. The dashed lines are the rule's limits of 0.5 and 1; bars span "
+        "two Monte Carlo SEs."
+    )
 
 
 def scale_against_ipd(figure: Any, results: Results, summary: Summary) -> str:

@@ -50,8 +50,8 @@ def run_study(
 ) -> StudyResult:
     """Run the simulation study, and write its tables, decision and report to the folder `out`.
 
-    The defaults are the registered run. Cells that the folder already holds are not run again, and a
-    folder with a different run is refused unless `overwrite` is set.
+    The defaults are the registered run. Cells that the folder already holds are not run again, and
+    a folder with a different run is refused unless `overwrite` is set.
     """
     levels: tuple[Any, ...] = (ipd_studies, tau, leverage)
     plan = Plan(replicates, draws, seed, *levels)
