@@ -31,7 +31,9 @@ names = list(effects)
 with (HERE / "trials.csv").open("w", newline="") as file:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["study", "treatment", "r", "n"])
-    for trial, arms in enumerate("01 01 01 02 02 02 02 012 03 03 12 23 23 013".split(), 1):
+    for trial, arms in enumerate(
+        ["01", "01", "01", "02", "02", "02", "02", "012", "03", "03", "12", "23", "23", "013"], 1
+    ):
         baseline, size = rng.normal(-1.5, 0.5), rng.integers(30, 300)
         for arm in map(int, arms):
             log_odds = baseline + effects[names[arm]] + rng.normal(0, 0.3)

@@ -82,6 +82,14 @@ def test_bad_group_files(run, tmp_path, content, message):
     assert message in run("loo", "a.npy", "--group", "groups.txt", fails=True)
 
 
+def test_numeric_group_labels_as_numpy_saves_them(run):
+    np.savetxt("groups.txt", labels := [10, 2, 2, 10, 0, 0])
+    assert (
+        run("loo", "a.npy", "--group", "groups.txt", "--json")
+        == ho.loo(LOG_LIK, group=labels).to_dict()
+    )
+
+
 def test_compare_takes_draws_and_stored_results(run, tmp_path):
     np.save("groups.npy", LABELS)
     (tmp_path / "a.json").write_text(
@@ -127,7 +135,7 @@ def test_study(run):
     [
         (["loo", "absent.npy"], "absent.npy: No such file"),
         (["loo", "b.npz", "--var", "ll"], "it holds log_lik, county"),
-        (["loo", "a.npy", "--r-eff", "many"], "not a valid float"),
+        (["loo", "a.npy", "--r-eff", "many"], "Invalid value for '--r-eff'"),
         (["loo", "a.npy", "--fast"], "No such option"),
         (["compare", "a.npy", "b.npz"], "NAME=FILE"),
         (["network"], "at least one table"),

@@ -86,6 +86,8 @@ def test_streaming_errors():
         (lambda: ho.loo(LOG_LIK, chunk_size=2.5), TypeError, "chunk_size must be a whole"),
         (lambda: ho.loo(LOG_LIK, tail_len=400), ValueError, "less than the 400 draws"),
         (lambda: ho.loo(LOG_LIK, r_eff="auto"), ValueError, "needs chains"),
+        (lambda: ho.relative_eff(LOG_LIK.reshape(50, 8, 50)), ValueError, "more chains than draws"),
+        (lambda: ho.loo({"y": LOG_LIK.reshape(400, 25, 2)}), ValueError, "mean 400 chains"),
         (lambda: ho.loo(LOG_LIK, r_eff=[1.0] * 49 + [0]), ValueError, "0 at position 49"),
         (lambda: ho.criteria(LOG_LIK, ["aic"]), ValueError, "'aic'"),
         (lambda: ho.criteria(LOG_LIK, loglik_at_mean=[1.0]), ValueError, r"observation \(50\)"),

@@ -1,6 +1,7 @@
 """Dask input, on a real cluster of worker processes on loopback."""
 
 import os
+from pathlib import Path
 
 import dask.array as da
 import heldout as ho
@@ -52,7 +53,7 @@ def test_other_functions_and_errors():
 def test_chunks_stay_on_the_workers_which_start_no_threads(client):
     def bytes_sent_and_thread_names(dask_worker):
         tasks = [f"/proc/self/task/{task}/comm" for task in os.listdir("/proc/self/task")]
-        return dask_worker.transfer_outgoing_bytes_total, [open(task).read() for task in tasks]  # noqa: SIM115
+        return dask_worker.transfer_outgoing_bytes_total, [Path(task).read_text() for task in tasks]
 
     lazy = da.random.default_rng(0).normal(-1, 0.1, (1000, 8000), chunks=(1000, 1000)).persist()
     before = client.run(bytes_sent_and_thread_names)

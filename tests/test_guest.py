@@ -14,12 +14,21 @@ import pytest
 from support import assert_identical, normal_log_lik, run_python
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, /proc or a memory cap")
-PRELUDE = "import os, warnings, numpy as np, heldout as ho\nwarnings.simplefilter('ignore')\nx = np.random.default_rng(0).normal(size=(1000, 500))\n"
+PRELUDE = (
+    "import os, warnings, numpy as np, heldout as ho\nwarnings.simplefilter('ignore')\nx = "
+    "np.random.default_rng(0).normal(size=(1000, 500))\n"
+)
 
 
 def test_import_loads_numpy_alone_and_calls_print_nothing():
-    code = "import sys, numpy; before = set(sys.modules); import heldout; heldout.loo(numpy.zeros((50, 3)))\n"
-    code += "print({name.partition('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+    code = (
+        "import sys, numpy; before = set(sys.modules); import heldout; "
+        "heldout.loo(numpy.zeros((50, 3)))\n"
+    )
+    code += (
+        "print({name.partition('.')[0] for name in set(sys.modules) - before} - "
+        "sys.stdlib_module_names)"
+    )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("{'heldout'}\n", "")
 
@@ -51,7 +60,10 @@ def test_calls_from_several_threads():
 
 @linux_only
 def test_a_forked_child_after_parallel_work():
-    code = "want = ho.loo(x, threads=2).elpd\nif (child := os.fork()) == 0: raise SystemExit(ho.loo(x, threads=2).elpd != want)\nprint(os.waitpid(child, 0)[1])"
+    code = (
+        "want = ho.loo(x, threads=2).elpd\nif (child := os.fork()) == 0: raise "
+        "SystemExit(ho.loo(x, threads=2).elpd != want)\nprint(os.waitpid(child, 0)[1])"
+    )
     assert run_python(PRELUDE + code) == "0"
 
 
@@ -60,7 +72,10 @@ def test_a_forked_child_after_parallel_work():
     ("variable", "argument", "helpers"), [("1", None, 0), ("3", None, 2), ("3", 1, 0), ("1", 4, 3)]
 )
 def test_thread_counts(variable, argument, helpers):
-    code = f"count = lambda: len(os.listdir('/proc/self/task')); before = count(); ho.loo(x, threads={argument}); print(count() - before)"
+    code = (
+        "count = lambda: len(os.listdir('/proc/self/task')); before = count(); ho.loo(x, "
+        f"threads={argument}); print(count() - before)"
+    )
     assert run_python(PRELUDE + code, env=os.environ | {"RAYON_NUM_THREADS": variable}) == str(
         helpers
     )
@@ -68,9 +83,13 @@ def test_thread_counts(variable, argument, helpers):
 
 ENDLESS = {
     "loo": "ho.loo(np.broadcast_to(np.tile(x[:, :1], (100, 1)), (100_000, 10**6)))",
-    "groups": "ho.loo(np.broadcast_to(x[:, :1].repeat(100, 0), (100_000, 10**7)), group=np.arange(10**7) % 2)",
-    "integrated": "ho.loo(ho.integrated_log_lik('negative_binomial', np.zeros(10**5), np.broadcast_to(0.0, (10**5, 10**5)), tau=3, dispersion=1, group=np.zeros(10**5)))",
-    "bootstrap": "ho.compare({'a': x.ravel(), 'b': -x.ravel()}, weights='pseudo-bma+', n_bootstrap=10**7)",
+    "groups": "ho.loo(np.broadcast_to(x[:, :1].repeat(100, 0), (100_000, 10**7)), "
+    "group=np.arange(10**7) % 2)",
+    "integrated": "ho.loo(ho.integrated_log_lik('negative_binomial', "
+    "np.zeros(10**5), np.broadcast_to(0.0, "
+    "(10**5, 10**5)), tau=3, dispersion=1, group=np.zeros(10**5)))",
+    "bootstrap": "ho.compare({'a': x.ravel(), 'b': -x.ravel()}, "
+    "weights='pseudo-bma+', n_bootstrap=10**7)",
     "study": "ho.run_study('out', replicates=10**6)",
 }
 
@@ -78,7 +97,10 @@ ENDLESS = {
 @linux_only
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_stops_work_that_would_take_hours(name, tmp_path):
-    code = f"{PRELUDE}ho.run_study\ntry:\n print(flush=True); {ENDLESS[name]}\nexcept KeyboardInterrupt: print('stopped')"
+    code = (
+        f"{PRELUDE}ho.run_study\ntry:\n print(flush=True); {ENDLESS[name]}\nexcept "
+        "KeyboardInterrupt: print('stopped')"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, cwd=tmp_path
     ) as process:
@@ -96,13 +118,16 @@ TOO_LARGE = {
     "ho.loo(np.broadcast_to(0.0, (100, 10**12)))": "over the limit of 200,000,000",
     "ho.loo(np.broadcast_to(0.0, (100, 10**8)))": "MemoryError",
     "ho.psis(np.broadcast_to(0.0, (10**5, 10**6)))": "MemoryError",
-    "ho.loo(ho.LogLik(lambda at: np.zeros((10**5, at.stop - at.start)), n_draws=10**5, n_obs=10**6), group=np.arange(10**6) % 10**5)": "MemoryError",
-    "ho.GaussianModel(np.broadcast_to(1.0, (10, 10**5)), np.zeros(10), noise_var=1, prior_var=1)": "over the limit of 5,000",
-    "ho.GaussianModel(np.ones((10, 5000)), np.zeros(10), noise_var=1, prior_var=1).cov": "MemoryError",
+    "ho.loo(ho.LogLik(lambda at: np.zeros((10**5, at.stop - at.start)), n_draws=10**5, "
+    "n_obs=10**6), group=np.arange(10**6) % 10**5)": "MemoryError",
+    "ho.GaussianModel(np.broadcast_to(1.0, (10, 10**5)), np.zeros(10), noise_var=1, "
+    "prior_var=1)": "over the limit of 5,000",
+    "ho.GaussianModel(np.ones((10, 5000)), np.zeros(10), noise_var=1, prior_var=1)": "MemoryError",
     "ho.GaussianModel(x, x[:, 0], noise_var=1, prior_var=1).sample(10**7)": "MemoryError",
     "ho.stacking_weights(np.zeros((3, 10**5)))": "1 to 2000 models",
     "ho.stacking_weights(x.ravel()[:20_000].reshape(10, 2000).repeat(1000, 0))": "MemoryError",
-    "ho.Network(arms={'study': np.arange(2000) // 2, 'treatment': ['A', 'B'] * 1000, 'r': [3] * 2000, 'n': [9] * 2000}).fit(n_draws=10**6).n": "MemoryError",
+    "ho.Network(arms={'study': np.arange(2000) // 2, 'treatment': ['A', 'B'] * 1000, 'r': "
+    "[3] * 2000, 'n': [9] * 2000}).fit(n_draws=10**6).n": "MemoryError",
     "ho.run_study('out', draws=10**9)": "at most 200,000",
 }
 
@@ -110,9 +135,15 @@ TOO_LARGE = {
 @linux_only
 @pytest.mark.parametrize("call", TOO_LARGE, ids=range(len(TOO_LARGE)))
 def test_requests_too_large_for_memory_are_refused(call, tmp_path):
-    cap = "import resource; ho.loo(x); used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()\n"
+    cap = (
+        "import resource; ho.loo(x); used = int(open('/proc/self/statm').read().split()[0]) * "
+        "resource.getpagesize()\n"
+    )
     cap += "resource.setrlimit(resource.RLIMIT_AS, (used + 400 * 2**20,) * 2)\n"
-    code = f"{PRELUDE}{cap}try: {call}\nexcept (ValueError, MemoryError) as error: print('MemoryError' * isinstance(error, MemoryError), error)"
+    code = (
+        f"{PRELUDE}{cap}try: {call}\nexcept (ValueError, MemoryError) as error: "
+        "print('MemoryError' * isinstance(error, MemoryError), error)"
+    )
     assert TOO_LARGE[call] in run_python(
         code, cwd=tmp_path, env=os.environ | {"RAYON_NUM_THREADS": "2"}
     )

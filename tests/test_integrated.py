@@ -1,11 +1,12 @@
 import itertools
+import runpy
 
 import heldout as ho
 import mpmath
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
-from support import REAL, needs_shared, normal_log_lik
+from support import REAL, ROOT, needs_shared, normal_log_lik
 
 COUNT_FAMILIES = ("bernoulli", "binomial", "poisson", "negative_binomial")
 
@@ -194,40 +195,10 @@ def test_streaming_layout_threads_and_simd_change_nothing(group, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
-def test_agrees_with_brute_force_where_summing_does_not(family):
-    """The posterior of (intercept, tau, effects) is exact on a grid, and so is each refit."""
-    rng = np.random.default_rng(4)
-    group = np.repeat(np.arange(15), 30 if family == "bernoulli" else 8)
-    truth = 0.5 + 1.2 * rng.normal(size=15)[group]
-    y = (
-        rng.binomial(1, special.expit(truth))
-        if family == "bernoulli"
-        else rng.poisson(np.exp(truth))
-    )
-    level = np.linspace(-12, 12, 1201)
-    intercept, tau = (
-        axis.ravel() for axis in np.meshgrid(np.linspace(-3, 4, 71), np.linspace(0.2, 4, 77))
-    )
-    likelihood = np.exp(np.eye(15)[group].T @ log_density(family, y[:, None], level, 1))
-    effect_prior = stats.norm.pdf(level, intercept[:, None], tau[:, None]) * 0.02
-    by_group = np.log(effect_prior @ likelihood.T)
-    posterior = by_group.sum(axis=1) - 0.5 * (intercept**2 / 4 + tau**2)
-    exact = (
-        special.logsumexp(posterior) - special.logsumexp(posterior[:, None] - by_group, axis=0)
-    ).sum()
-
-    drawn = rng.choice(len(tau), 4000, p=special.softmax(posterior))
-    integrated = ho.loo(
-        ho.integrated_log_lik(
-            family, y, intercept[drawn, None] + np.zeros(len(y)), tau=tau[drawn], group=group
-        )
-    )
-    cumulative = ((effect_prior[drawn] * own).cumsum(axis=1) for own in likelihood)
-    levels = np.column_stack(
-        [level[(mass < rng.random((4000, 1)) * mass[:, -1:]).sum(axis=1)] for mass in cumulative]
-    )
-    summed = ho.loo(log_density(family, y, levels[:, group], 1), group=group)
+@pytest.mark.parametrize(("family", "group_size"), [("bernoulli", 30), ("poisson", 8)])
+def test_agrees_with_brute_force_where_summing_does_not(family, group_size):
+    example = runpy.run_path(str(ROOT / "examples" / "leave_group_out.py"))
+    exact, integrated, summed = example["three_ways"](family, group_size)
     assert abs(integrated.elpd - exact) < 4 * np.linalg.norm(integrated.mcse_i)
     assert summed.elpd - exact > 5
     assert summed.flagged.any()

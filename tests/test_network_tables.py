@@ -46,6 +46,7 @@ def outcome(table, kind="arms", **options):
         CLEAN.replace("C,Théo", "study,treatment,y,se\nC,Théo"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        GERMAN.encode("utf-8-sig"),
         GERMAN.encode("cp1252"),
     ],
 )
@@ -131,3 +132,9 @@ def test_errors_across_tables_and_covariates(tmp_path):
         ho.Network(arms=arms).fit(covariates=["weight"])
     with pytest.raises(ValueError, match="not one of the treatments"):
         ho.Network(arms=arms, reference="Water")
+
+
+@pytest.mark.parametrize("name", ["\N{MINUS SIGN}", "é", "µg", "Ö°", "№ 5", "中"])
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path, name):
+    path = saved(tmp_path, COUNTS.replace("B", name))
+    assert ho.Network(arms=path).treatments == ["A", name]

@@ -135,15 +135,16 @@ def test_frames():
         ho.loo(plain.assign(gap=pd.array([None] * 300, "Float64")))
 
 
-def test_jax_and_torch():
-    jax, torch = pytest.importorskip("jax"), pytest.importorskip("torch")
-    want = ho.loo(VALUES.astype(np.float32))
-    assert_identical(ho.loo({"obs": jax.numpy.asarray(VALUES)}), want)
-    assert_identical(ho.loo(torch.tensor(VALUES, dtype=torch.float32, requires_grad=True)), want)
-    assert_identical(
-        ho.loo(jax.numpy.asarray(VALUES).astype("bfloat16")),
-        ho.loo(torch.tensor(VALUES.astype(np.float32)).bfloat16()),
-    )
+def test_jax():
+    values = pytest.importorskip("jax.numpy").asarray(VALUES)
+    assert_identical(ho.loo({"obs": values}), ho.loo(VALUES.astype(np.float32)))
+    assert_identical(ho.loo(half := values.astype("bfloat16")), ho.loo(half.astype("float32")))
+
+
+def test_torch():
+    values = pytest.importorskip("torch").tensor(VALUES, requires_grad=True)
+    assert_identical(ho.loo(values), WANT)
+    assert_identical(ho.loo(values.bfloat16()), ho.loo(values.bfloat16().double()))
 
 
 WRITERS = {

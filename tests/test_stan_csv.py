@@ -11,7 +11,10 @@ NAMES = [f"log_lik.{row}.{column}" for column in (1, 2) for row in (1, 2, 3)]
 
 def chain_text(draws, save_warmup="true", n_samples=100):
     """With thin = 3, 100 iterations leave 34 rows, and 20 of warm-up leave 7."""
-    settings = f"stan_version_major = 2|method = sample (Default)|  num_samples = {n_samples}|  num_warmup = 20|  save_warmup = {save_warmup}|  thin = 3"
+    settings = (
+        f"stan_version_major = 2|method = sample (Default)|  num_samples = {n_samples}|  "
+        f"num_warmup = 20|  save_warmup = {save_warmup}|  thin = 3"
+    )
     lines = [
         *(f"# {setting}" for setting in settings.split("|")),
         ",".join(
@@ -110,9 +113,21 @@ def test_real_runs_match_r(name):
 
 
 @needs_shared
-def test_cmdstanpy_fits():
-    fit = pytest.importorskip("cmdstanpy").from_csv(
-        str(REAL / "stan_csv" / "eight_schools_nowarmup-*.csv")
+def test_cmdstanpy_fits(tmp_path):
+    cmdstanpy = pytest.importorskip("cmdstanpy", "2")
+    method = {
+        "method": "sample",
+        "algorithm": "hmc",
+        "num_samples": 100,
+        "num_warmup": 1000,
+        "max_depth": 10,
+    }
+    version = {f"stan_{part}_version": "2" for part in ("major", "minor", "patch")}
+    (config := tmp_path / "config.json").write_text(
+        json.dumps({"model_name": "m", "method_config": method, **version})
+    )
+    fit = cmdstanpy.CmdStanMCMC.from_files(
+        sorted((REAL / "stan_csv").glob("eight_schools_nowarmup-*.csv")), config
     )
     assert ho.loo(fit).elpd == pytest.approx(ho.loo(fit.stan_variable("log_lik")).elpd, abs=1e-12)
     assert ho.loo(fit.draws_pd(), r_eff="auto").elpd == pytest.approx(

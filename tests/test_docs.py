@@ -1,0 +1,67 @@
+"""The manual's code, the docstrings and the examples all run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import heldout
+import matplotlib
+import pytest
+from support import ROOT
+
+matplotlib.use("agg")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    """Runs Python blocks in order, and the commands that read the example files."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    text, namespace = page.read_text(), {}
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, namespace)
+    for command, shown in re.findall(
+        r"^(heldout .*examples/.*)\n(?:```\n\n```text\n([^`]*))?", text, re.MULTILINE
+    ):
+        done = subprocess.run(
+            [sys.executable, "-m", *shlex.split(command)], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        assert done.stdout.startswith(shown)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_docstrings():
+    names = [module.name for module in pkgutil.walk_packages(heldout.__path__, "heldout.")]
+    results = [
+        doctest.testmod(importlib.import_module(name))
+        for name in names
+        if not name.endswith("__main__")
+    ]
+    assert sum(result.attempted for result in results) > 20
+    assert sum(result.failed for result in results) == 0
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [
+        name for name in heldout.__all__ + heldout.plots.__all__ if f"`{name}" not in reference
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "best"), [("pymc_model", "schools"), ("numpyro_model", "negative binomial")]
+)
+def test_sampler_examples(name, best):
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples" / f"{name}.py"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert set(re.findall(r"weight\n(.+?)  ", done.stdout)) == {best}
