@@ -11,7 +11,7 @@ from timing import REAL, ROOT, Speed, command, race, timed
 
 
 def refits(table: pd.DataFrame) -> float:
-    """Leave-study-out by one NumPyro run per study, compiled once: 500 warm-up and 4000 kept draws."""
+    """Leave-study-out by one NumPyro chain per study, compiled once."""
     import jax
     import numpyro
     from numpyro import distributions, infer

@@ -86,7 +86,7 @@ def test_k_sees_the_tail_of_the_function():
 @pytest.mark.parametrize("group", [np.arange(12) // 3, np.arange(12) % 4])
 @pytest.mark.parametrize("chunk_size", [None, 5])
 def test_by_group(group, chunk_size, monkeypatch):
-    monkeypatch.setattr("heldout.expectations.BLOCK_CELLS", 501 * 4)
+    monkeypatch.setattr("heldout._weighting.BLOCK_CELLS", 501 * 4)
     weights = weights_of(LOG_LIK @ np.eye(4)[group])
     asked = []
     source = ho.LogLik(
@@ -99,6 +99,13 @@ def test_by_group(group, chunk_size, monkeypatch):
     assert asked == list(range(12))
     by_group = ho.expectation(X[:, :4], LOG_LIK, group=group, chunk_size=chunk_size)
     np.testing.assert_allclose(by_group.value, (weights * X[:, :4]).sum(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("group", [np.arange(12) % 4, np.roll(np.arange(12), 5)])
+def test_weights_from_an_integrated_source(group):
+    source = ho.integrated_log_lik("normal", Y, X / 9, tau=1, sigma=1, group=group)
+    want = (weights_of(np.asarray(source))[:, group] * X).sum(axis=0)
+    np.testing.assert_allclose(ho.expectation(X, source).value, want, atol=1e-12)
 
 
 def test_pit_is_the_weight_below_y():

@@ -170,6 +170,9 @@ WRITERS = {
     "bare.csv": lambda path: np.savetxt(path, FLAT, delimiter=","),
     "pandas.csv": lambda path: pd.DataFrame(FLAT).to_csv(path),
     "no_index.csv": lambda path: pd.DataFrame(FLAT).to_csv(path, index=False),
+    "ids.csv": lambda path: pd.DataFrame(FLAT, columns=range(501, 549, 2)).to_csv(
+        path, index=False
+    ),
     "german.csv": lambda path: draws_frame().to_csv(path, sep=";", decimal=",", index=False),
     "titled.TSV": lambda path: path.write_text(
         "Draws\n\n" + pd.DataFrame(FLAT, columns=SITES).to_csv(sep="\t", index=False)

@@ -12,6 +12,7 @@ from . import _core
 from ._engine import Tails
 from ._types import Array, Floats, Indices
 from .sources.base import for_core
+from .units import last_members
 
 Result = TypeVar("Result")
 
@@ -91,8 +92,7 @@ def _finished_groups(
     array: Any, group_of: Indices, threads: int | None
 ) -> Iterator[tuple[Indices, slice, Any]]:
     """Open sums pass from chunk to chunk, so they are added in the same order as in memory."""
-    last = np.zeros(group_of.max() + 1, np.intp)
-    np.maximum.at(last, group_of, np.arange(len(group_of)))
+    last = last_members(group_of)
     still_open, carried = group_of[:0], None
     for columns, chunk in _chunks(array):
         groups, local = np.unique(

@@ -98,10 +98,7 @@ def score(
     threads: int | None = None,
 ) -> Scores:
     """PSIS-LOO is computed if there are `tails`."""
-    units = source.units(group)
-    group_of = None if group is None else units.unit_of
-    if group_of is not None and (by_unit := source.by_unit(units)) is not None:
-        source, group_of = by_unit, None
+    source, units, group_of = source.held_out(group)
     rule = None if tails is None else tails.rule(source.n_draws, len(units))
     if (lazy := source.dask_array()) is not None:
         from ._distributed import score_in_place

@@ -1,23 +1,20 @@
 """Predictions for each unit from the posterior without it: expectations, LOO-PIT and errors."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._arguments import finite, floats, one_of, one_per, require, seed_value
-from ._engine import Tails
+from ._arguments import floats, one_of, require, seed_value
 from ._stored import Versioned
 from ._text import Part, Summarised, Table, count, number
-from ._types import Array, Flags, Floats, Indices
+from ._types import Array, Flags, Floats
+from ._weighting import WeightedColumns
 from .elpd import k_threshold, warn_unreliable
 from .importance import high_k_concerns
-from .sources import Source, VarName, as_source, companion, observed
-from .sources.base import BLOCK_CELLS
+from .sources import VarName
 
 KINDS = ("mean", "variance", "sd", "quantile")
 
@@ -114,8 +111,8 @@ def expectation(
     require("probs", given, (given >= 0) & (given <= 1), "between 0 and 1")
     if kind == "quantile" and not given.size:
         raise ValueError("probs is empty")
-    job = _Job(x, log_lik, group, r_eff, var_name, chunk_size, threads)
-    values, shared = job.run("variance" if kind == "sd" else kind, probabilities=given.ravel())
+    job = WeightedColumns(x, log_lik, group, r_eff, var_name, chunk_size, threads)
+    values, shared = _run(job, "variance" if kind == "sd" else kind, probabilities=given.ravel())
     value = values if kind == "quantile" and given.ndim else values[0]
     return Expectation(**shared, kind=kind, value=np.sqrt(value) if kind == "sd" else value)
 
@@ -137,8 +134,8 @@ def loo_pit(
     The values are uniform for a calibrated model. Where draws equal `y`, as for counts, the value
     is drawn uniformly within that step of the distribution, by `seed`.
     """
-    job = _Job(x, log_lik, group, r_eff, var_name, chunk_size, threads)
-    values, shared = job.run("pit", y=job.observed(y), seed=seed_value(seed))
+    job = WeightedColumns(x, log_lik, group, r_eff, var_name, chunk_size, threads)
+    values, shared = _run(job, "pit", y=job.observed(y), seed=seed_value(seed))
     return Expectation(**shared, kind="PIT", value=values[0])
 
 
@@ -157,9 +154,9 @@ def predictive_error(
 
     With `group`, the standard errors treat the groups as the independent units.
     """
-    job = _Job(x, log_lik, group, r_eff, var_name, chunk_size, threads)
+    job = WeightedColumns(x, log_lik, group, r_eff, var_name, chunk_size, threads)
     y = job.observed(y)
-    (prediction, crps_i), shared = job.run("crps", y=y)
+    (prediction, crps_i), shared = _run(job, "crps", y=y)
 
     def mean_and_se(values: Floats) -> tuple[float, float]:
         mean = float(values.mean())
@@ -188,135 +185,14 @@ def predictive_error(
     )
 
 
-class _Job:
-    """Streams `x` beside the log-likelihood that weights each of its columns."""
-
-    def __init__(
-        self,
-        x: Any,
-        log_lik: Any,
-        group: Any,
-        r_eff: Any,
-        var_name: VarName,
-        chunk_size: int | None,
-        threads: int | None,
-    ) -> None:
-        self.source = as_source(log_lik, var_name)
-        self.x = companion(x, self.source, "x")
-        self.units, self.tails = self.source.units(group), Tails.of(self.source, r_eff)
-        self.chunk_size, self.threads = chunk_size, threads
-        self.group_of = None if group is None else self.units.unit_of
-        if self.group_of is not None:
-            self.source = self.source.by_unit(self.units) or self.source
-        self.tails.rule(self.source.n_draws, len(self.units))
-        per_observation = self.x.n_obs == self.units.n_obs
-        if self.x.n_draws != self.source.n_draws or not (
-            per_observation or self.x.n_obs == len(self.units)
-        ):
-            per_group = (
-                ""
-                if self.units.unit_of is None
-                else f", or one column per group ({len(self.units)})"
-            )
-            raise ValueError(
-                f"x has shape {self.x.shape}, and must have the {self.source.n_draws} draws and "
-                f"{self.units.n_obs} observations of log_lik{per_group}"
-            )
-        self.unit_of = self.units.unit_of if per_observation and self.units.rows is None else None
-        labels = self.units.labels if self.unit_of is None else self.units.obs_labels
-        self.labels = np.arange(self.x.n_obs) if labels is None else labels
-
-    def observed(self, y: Any) -> Floats:
-        return one_per(
-            "y",
-            finite("y", observed(y, self.x), "observation"),
-            self.x.n_obs,
-            "column of x",
-            scalar=False,
-        )
-
-    def run(
-        self,
-        kind: str,
-        *,
-        probabilities: Floats | None = None,
-        y: Floats | None = None,
-        seed: int = 0,
-    ) -> tuple[Floats, dict[str, Any]]:
-        """Values x columns, and the fields of `Weighted`."""
-        parts = []
-        for columns, weighting, units in self._weightings():
-            width = columns.stop - columns.start
-            rule = self.tails.of_units(units).rule(self.x.n_draws, width)
-            given = np.empty(0) if probabilities is None else probabilities
-            flat = _core.summarise(
-                kind,
-                self.x.block(columns, self.threads),
-                weighting,
-                columns.start,
-                rule,
-                given if y is None else y[columns],
-                seed,
-                self.threads,
-            )
-            parts.append(flat.reshape(width, -1))
-        table = np.concatenate(parts).T.copy()
-        shared: dict[str, Any] = {
-            "labels": self.labels,
-            "pareto_k": table[-1],
-            "k_threshold": k_threshold(self.x.n_draws),
-            "unit": self.units.noun,
-        }
-        warn_unreliable(*Weighted(**shared)._concerns())
-        return table[:-1], shared
-
-    def _weightings(self) -> Iterator[tuple[slice, Any, slice | Indices]]:
-        """Spans of x, each with its log-likelihood and the units that this belongs to."""
-        source, x, threads = self.source, self.x, self.threads
-        width = (
-            min(source.block_width(), x.block_width())
-            if self.chunk_size is None
-            else self.chunk_size
-        )
-        if self.unit_of is None and source.n_obs == x.n_obs:
-            for columns in x.spans(width):
-                yield columns, source.block(columns, threads), columns
-        elif self.unit_of is None or source.n_obs != x.n_obs:
-            # One side has a column per group and the other one per observation.
-            group_of = np.arange(source.n_obs) if self.unit_of is not None else self.group_of
-            assert group_of is not None
-            sums = _group_sums(source, slice(0, source.n_obs), group_of, width, threads)
-            chosen = np.arange(x.n_obs) if self.unit_of is None else self.unit_of
-            for columns in x.spans(width):
-                yield columns, (sums, chosen[columns]), chosen[columns]
-        else:
-            for stretch in _closed_stretches(self.unit_of, BLOCK_CELLS // x.n_draws):
-                local = np.unique(self.unit_of[stretch], return_inverse=True)[1]
-                sums = _group_sums(source, stretch, local, width, threads)
-                for columns in x.spans(width, stretch):
-                    yield (
-                        columns,
-                        (sums, local[columns.start - stretch.start : columns.stop - stretch.start]),
-                        self.unit_of[columns],
-                    )
-
-
-def _group_sums(
-    source: Source, stretch: slice, group_of: Indices, width: int, threads: int | None
-) -> Floats:
-    adder, sums = (
-        _core.GroupSums(source.n_draws, group_of),
-        np.empty((group_of.max() + 1, source.n_draws)),
-    )
-    for columns in source.spans(width, stretch):
-        adder.push(source.block(columns, threads), columns.start, sums, threads)
-    return sums
-
-
-def _closed_stretches(group_of: Indices, length: int) -> Iterator[slice]:
-    """Runs of about `length` observations that no group straddles, so few sums are held at once."""
-    positions, last = np.arange(len(group_of)), np.zeros(group_of.max() + 1, np.intp)
-    np.maximum.at(last, group_of, positions)
-    ends = np.flatnonzero(np.maximum.accumulate(last[group_of]) == positions) + 1
-    ends = ends[np.append(np.diff(ends // max(length, 1)) > 0, True)]
-    return itertools.starmap(slice, itertools.pairwise([0, *ends.tolist()]))
+def _run(job: WeightedColumns, kind: str, **given: Any) -> tuple[Floats, dict[str, Any]]:
+    """Values x columns, and the fields of `Weighted`."""
+    table = job.summarise(kind, **given)
+    shared: dict[str, Any] = {
+        "labels": job.labels,
+        "pareto_k": table[-1],
+        "k_threshold": k_threshold(job.x.n_draws),
+        "unit": job.units.noun,
+    }
+    warn_unreliable(*Weighted(**shared)._concerns())
+    return table[:-1], shared

@@ -67,6 +67,13 @@ def grouped(
     )
 
 
+def last_members(group_of: Indices) -> Indices:
+    """The position of each group's last observation."""
+    last = np.zeros(group_of.max() + 1, np.intp)
+    np.maximum.at(last, group_of, np.arange(len(group_of)))
+    return last
+
+
 def label_array(values: Any) -> Array:
     """Labels as a flat array. Unlike `np.asarray`, this never turns NaN or a number into text."""
     if isinstance(values, str | bytes | set | dict) or not np.iterable(values):

@@ -56,8 +56,8 @@ def _score(
     r_eff: float | str,
     threads: int | None,
 ) -> heldout.Elpd:
-    from ..sheets import read_labels
     from ..sources.files import opening
+    from ..tables.plain import read_labels
 
     # Not every shell expands patterns, and none does after NAME=.
     paths = [

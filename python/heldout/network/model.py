@@ -8,7 +8,7 @@ from typing import Any
 from .. import _core
 from .._arguments import finite, one_of, positive, require, seed_value, whole_number
 from .._text import Part, Summarised, count, listing
-from ..sheets import canonical, key
+from ..tables.names import canonical, key
 from . import design, priors
 from .fit import NetworkFit
 from .rows import Rows

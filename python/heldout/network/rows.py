@@ -7,10 +7,10 @@ import numpy as np
 
 from .._text import listing
 from .._types import Flags, Floats, Indices
-from ..sheets import canonical, open_sheet
+from ..tables.names import MISSING, canonical
+from ..tables.sheet import open_sheet
 
 _COUNTS = ("r", "n")
-_MISSING_LABELS = ("", "NA", "#N/A", "NaN", "nan")
 
 
 class Rows:
@@ -34,7 +34,7 @@ class Rows:
         texts, codes = self.sheet.texts(column)
         tidy = canonical(texts, f"{column} names in {self.sheet.name}")
         self.refuse(
-            np.array([name in _MISSING_LABELS for name in tidy], bool)[codes],
+            np.array([name in MISSING for name in tidy], bool)[codes],
             f"the {column} is missing; fill in every row",
         )
         position = {name: at for at, name in enumerate(tidy)}

@@ -64,7 +64,7 @@ def name_units(ax: Any, labels: Array, noun: str) -> None:
 
 
 def annotate(ax: Any, ranked: Indices, y: Floats, labels: Array, limit: int) -> None:
-    """Labels the first of the `ranked` units, skipping any that would overlap one already placed."""
+    """Labels the first of the `ranked` units, skipping any that would overlap."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     placed: list[tuple[float, float, float]] = []
     for unit in ranked[: 5 * limit]:

@@ -74,11 +74,13 @@ def as_source(
 
 def _site(value: Any, key: Any, name: str, allow_vector: bool) -> Source:
     source = as_source(value, None, name, allow_vector)
-    # NumPyro leaves out the chain axis by default, which makes a site with two axes look like chains.
+    # NumPyro leaves out the chain axis by default, so a site with two axes looks like chains.
     if isinstance(source, ArraySource) and (source.n_chains or 1) > MAX_LIKELY_CHAINS:
-        raise ValueError(f"{name}[{key!r}] has shape {source.shape}, which would mean
-        {source.n_chains} chains. If that axis is draws, add a chain axis (batch_ndims=2 in
-        NumPyro); if it is chains, pass the array itself")
+        raise ValueError(
+            f"{name}[{key!r}] has shape {source.shape}, which would mean {source.n_chains} "
+            "chains. If that axis is draws, add a chain axis (batch_ndims=2 in NumPyro); if it "
+            "is chains, pass the array itself"
+        )
     return source
 
 

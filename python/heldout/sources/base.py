@@ -64,11 +64,14 @@ class Source:
     def require_chains(self, remedy: str) -> int:
         """The number of chains, for an estimate that depends on the order of the draws."""
         if self.n_chains is None:
-            raise ValueError(f"estimating r_eff needs chains: pass chains x draws x observations, or
-            {remedy}")
+            raise ValueError(
+                f"estimating r_eff needs chains: pass chains x draws x observations, or {remedy}"
+            )
         if self.n_chains > self.draw_shape[1]:
-            raise ValueError(f"{self.name} has shape {self.shape}, with more chains than draws. R's
-            draws x chains must be swapped; if these are short chains, {remedy}")
+            raise ValueError(
+                f"{self.name} has shape {self.shape}, with more chains than draws. R's draws x "
+                f"chains must be swapped; if these are short chains, {remedy}"
+            )
         return self.n_chains
 
     def __repr__(self) -> str:
@@ -161,6 +164,12 @@ class Source:
                 "a label per observation"
             )
         return replace(grouped(self.coordinate(group), self.n_obs, obs_labels), name=group)
+
+    def held_out(self, group: Any) -> "tuple[Source, Units, Indices | None]":
+        """The source to read, the units, and the unit to sum each of its columns into, if any."""
+        units = self.units(group)
+        by_unit = self if group is None else self.by_unit(units)
+        return (self, units, units.unit_of) if by_unit is None else (by_unit, units, None)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """All of it in memory, as draws x observations."""

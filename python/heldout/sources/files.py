@@ -11,7 +11,7 @@ import numpy as np
 
 from .._extras import require
 from .._types import Array
-from ..sheets import read_draws
+from ..tables.plain import read_draws
 from .array import ArraySource, split_shape
 from .base import Source
 from .frames import FrameSource

@@ -1,0 +1,1 @@
+"""Tables as people save or type them: any usual separator and encoding, titles, empty rows."""
