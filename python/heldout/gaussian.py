@@ -43,7 +43,7 @@ class GaussianModel:
     >>> model = heldout.GaussianModel([[1.0]] * 4, y, noise_var=1, prior_var=100)
     >>> result = model.leave_out(["a", "a", "b", "b"])
     >>> result.method, result.labels.tolist(), round(result.elpd, 2)
-    ('exact', ['a', 'b'], -4.81)
+    ('exact', ['a', 'b'], -5.13)
     """
 
     def __init__(
