@@ -109,14 +109,10 @@ def weights() -> Iterator[Speed]:
         10,
     )
     if in_loo := in_r(elpd, "stacking_weights(x)"):
-        assert score(ours) >= score(in_loo[1]) - 1e-9
-        yield Speed(
-            "`stacking_weights`, 100,000 x 30",
-            seconds,
-            f"R loo ({score(ours) - score(in_loo[1]):.1g} nats short)",
-            in_loo[0],
-            10,
-        )
+        finished = len(in_loo[1]) > 0
+        assert not finished or score(ours) >= score(in_loo[1]) - 1e-9
+        peer = "R loo" if finished else "R loo (stopped, unfinished)"
+        yield Speed("`stacking_weights`, 100,000 x 30", seconds, peer, in_loo[0], 10)
     yield race(
         "`compare`, pseudo-BMA+, 100,000 x 30",
         lambda: heldout.compare(results, weights="pseudo-bma+").to_frame()["weight"][list(results)],

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 ROOT = Path(__file__).parents[1]
+R_PATIENCE = 60.0
+"""Seconds after which R is stopped, and gives no value."""
 REAL = ROOT.parent / "shared" / "real"
 
 
@@ -31,13 +33,16 @@ class Memory(NamedTuple):
 
 
 def timed(call: Callable[[], Any], budget: float = 0.6) -> tuple[float, Any]:
-    """The best of as many runs as fit the budget in seconds (at least one), and the result."""
-    best, spent = float("inf"), 0.0
-    while spent < budget:
+    """The best of as many runs as fit the budget in seconds, and the result.
+
+    A call under 2 s gets at least four, since its first ones pay for imports and untouched memory.
+    """
+    best, spent, runs = float("inf"), 0.0, 0
+    while spent < budget or (runs < 4 and best < 2):
         start = time.perf_counter()
         result = call()
         elapsed = time.perf_counter() - start
-        best, spent = min(best, elapsed), spent + elapsed
+        best, spent, runs = min(best, elapsed), spent + elapsed, runs + 1
     return best, result
 
 
@@ -129,6 +134,9 @@ def in_r(values: np.ndarray, expression: str, setup: str = "") -> tuple[float, n
             f"seconds <- system.time(result <- {expression})[['elapsed']]; writeBin(c(seconds, "
             "as.numeric(result)), 'out')"
         )
-        subprocess.run(["Rscript", "-e", script], check=True, cwd=folder)
+        try:
+            subprocess.run(["Rscript", "-e", script], check=True, cwd=folder, timeout=R_PATIENCE)
+        except subprocess.TimeoutExpired:
+            return R_PATIENCE, np.empty(0)
         output = np.fromfile(f"{folder}/out")
     return output[0], output[1:]

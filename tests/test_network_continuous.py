@@ -259,3 +259,14 @@ def test_fits_pickle_and_give_contrasts():
     assert fitted.contrast("C", "B")[0] == pytest.approx(
         fitted.parameters["d[C]"].mean - fitted.parameters["d[B]"].mean
     )
+
+
+def test_a_typo_is_scored_and_an_absurd_value_refused():
+    def with_outlier(value):
+        arms = ARMS.assign(y=ARMS["y"].where(ARMS.index != 1, value))
+        return ho.Network(arms=arms).fit().leave_out()
+
+    result = with_outlier(1e4)
+    assert result.labels[result.elpd_i.argmin()] == "s3"
+    with pytest.raises(ValueError, match="millions of standard errors"):
+        with_outlier(1e11)

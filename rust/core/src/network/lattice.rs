@@ -23,6 +23,7 @@ const DEPTH: f64 = 16.0;
 const HALF_LATTICE_ERROR: f64 = 2e-3;
 /// A peak that is resolved puts no more than this share on one node of an axis.
 const MAX_SHARE: f64 = 0.34;
+const MAX_MAGNITUDE: f64 = 1e12;
 const MAX_NODES: usize = 400_000;
 /// Nodes evaluated together; fixed, so that threads do not change which are visited.
 pub(super) const WAVE: usize = 8;
@@ -195,6 +196,13 @@ impl Lattice {
                 {
                     continue;
                 }
+                // Held-out evidences are differences from the first value, and inherit its rounding error.
+                if values.len() > 1
+                    && values[0].abs() > MAX_MAGNITUDE
+                    && axes.iter().any(Axis::is_unknown)
+                {
+                    return Err(not_settling());
+                }
                 for (axis, direction) in [(0, -1), (0, 1), (1, -1), (1, 1)] {
                     let mut next = node.index;
                     next[axis] += direction;
@@ -220,7 +228,7 @@ impl Lattice {
 
 fn not_settling() -> crate::Error {
     invalid!(
-        "the posterior of tau or sigma could not be integrated; check the data for extreme values, or pass them as known"
+        "the posterior of tau or sigma could not be integrated; look for a value that is millions of standard errors from the rest, or pass them as known"
     )
 }
 
