@@ -10,7 +10,7 @@ import numpy as np
 import xarray
 from matplotlib.figure import Figure
 from scipy import special
-from timing import Speed, agree, in_r, inference_data, log_lik, race, timed
+from timing import ROOT, Speed, agree, in_r, inference_data, log_lik, race, timed
 
 
 def relative_eff() -> Iterator[Speed]:
@@ -122,14 +122,13 @@ def weights() -> Iterator[Speed]:
     )
 
 
+def rendered(draw: Callable[..., Any], *arguments: Any) -> float:
+    return timed(lambda: draw(*arguments, ax=Figure().subplots()).figure.savefig(io.BytesIO()))[0]
+
+
 def plots() -> Iterator[Speed]:
     results = {str(seed): heldout.loo(log_lik(100, 10**6, seed)) for seed in (0, 1)}
     table, pit = heldout.compare(results), np.random.default_rng(0).random(10**6)
-
-    def rendered(draw: Callable[..., Any], *arguments: Any) -> float:
-        return timed(lambda: draw(*arguments, ax=Figure().subplots()).figure.savefig(io.BytesIO()))[
-            0
-        ]
 
     scatter = rendered(lambda ax: ax.scatter(np.arange(10**6), pit).axes)
     for name, argument in {
@@ -146,6 +145,22 @@ def plots() -> Iterator[Speed]:
         )
 
 
+def network_plots() -> Iterator[Speed]:
+    network = heldout.Network(arms=ROOT / "examples" / "trials.csv")
+    fit, empty = network.fit(), rendered(lambda ax: ax)
+    for name, argument in {
+        "plot_network": network,
+        "plot_forest": fit,
+        "plot_forecasts": fit,
+    }.items():
+        yield Speed(
+            f"`{name}`, 14 trials, to PNG",
+            rendered(getattr(heldout.plots, name), argument),
+            "empty axes",
+            empty,
+        )
+
+
 def run() -> Iterator[Speed]:
-    for part in (relative_eff, expectations, weights, plots):
+    for part in (relative_eff, expectations, weights, plots, network_plots):
         yield from part()

@@ -69,6 +69,28 @@ def solver(
     )
 
 
+def draws_and_log_lik(design: np.ndarray) -> Iterator[Speed]:
+    rng, y = np.random.default_rng(0), design.sum(axis=1)
+    model = heldout.GaussianModel(design, y, noise_var=1, prior_var=100)
+    yield race(
+        "`sample`, 100,000 x 50",
+        lambda: model.sample(100_000).mean(axis=0),
+        "NumPy",
+        lambda: rng.multivariate_normal(model.mean, model.cov, 100_000, method="cholesky").mean(
+            axis=0
+        ),
+        1e-3,
+    )
+    draws = model.sample(2000)
+    yield race(
+        "`loo` of `log_lik`, 2000 x 10,000 x 50",
+        lambda: heldout.loo(model.log_lik(draws)).elpd_i,
+        "the matrix built in NumPy",
+        lambda: heldout.loo(-0.5 * ((y - draws @ design.T) ** 2 + np.log(2 * np.pi))).elpd_i,
+        1e-9,
+    )
+
+
 def run() -> Iterator[Speed | Memory]:
     rng = np.random.default_rng(0)
     design, noise_var = rng.normal(size=(100_000, 50)), rng.uniform(0.5, 2, 100_000)
@@ -88,6 +110,8 @@ def run() -> Iterator[Speed | Memory]:
         None,
     )
     yield solver("`GaussianModel`, 100,000 x 50, each row", design, noise_var, 100, [None], None)
+
+    yield from draws_and_log_lik(design[:10_000])
 
     arm = np.repeat(np.arange(12), [100, 100, 1, 1] * 3)
     study, treated, x = np.eye(6)[arm // 2], arm % 2, rng.normal(size=len(arm))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import heldout
 import numpy as np
 from scipy import special
-from timing import Memory, Speed, agree, in_new_process, timed
+from timing import Memory, Speed, agree, in_new_process, race, timed
 
 N_GROUPS, SIZE = 500, 20
 
@@ -91,9 +91,22 @@ def against_numpy(family: str, pooled: bool) -> Speed:
     )
 
 
+def refits() -> Speed:
+    rng = np.random.default_rng(0)
+    flagged, draws = heldout.loo(5 * np.log(rng.random((4000, 1000)))), rng.normal(size=4000)
+    return race(
+        "`Elpd.refit`, 1000 units, less the refits",
+        lambda: flagged.refit(lambda label: draws).elpd_i,
+        "SciPy logsumexp per unit",
+        lambda: [special.logsumexp(draws, b=1 / 4000) for _ in range(1000)],
+        1e-12,
+    )
+
+
 def run() -> Iterator[Speed | Memory]:
     for family, pooled in (("bernoulli", False), ("poisson", False), ("poisson", True)):
         yield against_numpy(family, pooled)
+    yield refits()
     call = (
         "heldout.loo(heldout.integrated_log_lik('bernoulli', np.arange(10_000) % 2, x, tau=1, "
         "group=np.arange(10_000) % 500))"

@@ -57,6 +57,32 @@ def backend() -> Iterator[Speed]:
     )
 
 
+STAND_INS = """
+import json, arviz, heldout
+from timing import log_lik, race
+chains = log_lik(4000, 2000).reshape(4, 1000, -1)
+data = arviz.from_dict({"theta": chains[..., :100]}, log_likelihood={"y": chains})
+ratios = -chains.reshape(4000, -1).T
+calls = {
+    "loo": lambda host: host.loo(data, pointwise=True).loo_i,
+    "waic": lambda host: host.waic(data, pointwise=True).waic_i,
+    "psislw": lambda host: host.psislw(ratios)[1],
+}
+for name, call in calls.items():
+    job = f"`heldout.arviz.{name}`, 4000 x 2000"
+    row = race(job, lambda: call(heldout.arviz), "ArviZ 0.23", lambda: call(arviz), 1e-9)
+    print(json.dumps(row))
+"""
+
+
+def stand_ins() -> Iterator[Speed]:
+    if python := os.environ.get("ARVIZ_0_PYTHON"):
+        printed = subprocess.check_output(
+            [python, "-W", "ignore", "-c", STAND_INS], cwd=Path(__file__).parent
+        )
+        yield from (Speed(*json.loads(line)) for line in printed.splitlines())
+
+
 def stan(folder: Path) -> Iterator[Speed]:
     names = [
         "lp__",
@@ -170,6 +196,7 @@ def large_stores(folder: Path) -> Iterator[Speed | Memory]:
 
 def run() -> Iterator[Speed | Memory]:
     yield from backend()
+    yield from stand_ins()
     with tempfile.TemporaryDirectory() as folder:
         yield from stan(Path(folder))
         yield from large_stores(Path(folder))

@@ -264,9 +264,9 @@ def test_fits_pickle_and_give_contrasts():
 def test_a_typo_is_scored_and_an_absurd_value_refused():
     def with_outlier(value):
         arms = ARMS.assign(y=ARMS["y"].where(ARMS.index != 1, value))
-        return ho.Network(arms=arms).fit().leave_out()
+        return ho.Network(arms=arms).fit().forecasts()
 
-    result = with_outlier(1e4)
-    assert result.labels[result.elpd_i.argmin()] == "s3"
+    worst = max(with_outlier(1e4), key=lambda own: abs(own.observed - own.mean) / own.sd)
+    assert worst.study == "s3"
     with pytest.raises(ValueError, match="millions of standard errors"):
         with_outlier(1e11)

@@ -127,8 +127,12 @@ def compare(
             WEIGHTS,
         )
     models = {name: _as_elpd(name, value, threads) for name, value in results.items()}
-    labels, pointwise, notes = _aligned(models)
-    elpd, se = np.array([_core.sum_and_se(row) for row in pointwise]).T
+    labels, rows, notes = _aligned(models)
+    best_first = sorted(models, key=lambda name: -models[name].elpd)
+    ranked, pointwise = (
+        [models[name] for name in best_first],
+        np.array([rows[name] for name in best_first]),
+    )
     weight, gap = None, None
     if weights == "stacking":
         weight, gap = _core.stack(pointwise.T, threads)
@@ -138,32 +142,28 @@ def compare(
         )
         weight = _core.pseudo_bma(pointwise.T, replicates, seed_value(seed), threads)
 
-    order = np.argsort(-elpd, kind="stable")
     with np.errstate(invalid="ignore", divide="ignore"):
-        differences = [(0.0, 0.0)] + [
-            _core.sum_and_se(pointwise[at] - pointwise[order[0]]) for at in order[1:]
-        ]
+        differences = [(0.0, 0.0), *(_core.sum_and_se(row - pointwise[0]) for row in pointwise[1:])]
         elpd_diff, se_diff = np.array(differences).T
         elpd_diff = np.minimum(elpd_diff, 0)
         z = np.where(np.isneginf(elpd_diff), -np.inf, elpd_diff / se_diff)
-    names = np.fromiter(models, object, len(models))[order]
-    ranked = [models[name] for name in names]
+    names = np.fromiter(best_first, object, len(models))
     n_flagged = np.array([model.flagged.sum() for model in ranked])
     return Comparison(
         names=names.astype(str) if all(isinstance(name, str) for name in names) else names,
-        elpd=elpd[order],
-        se=se[order],
+        elpd=np.array([model.elpd for model in ranked]),
+        se=np.array([model.se for model in ranked]),
         elpd_diff=elpd_diff,
         se_diff=se_diff,
         p_worse=np.array([0.5 * math.erfc(score / math.sqrt(2)) for score in z]),
-        weight=None if weight is None else weight[order],
+        weight=weight,
         weights_method=weights,
         stacking_gap=gap,
         methods=np.array([model.method for model in ranked]),
         n_flagged=n_flagged,
         unit=ranked[0].unit,
         labels=labels,
-        elpd_i=pointwise[order].T,
+        elpd_i=pointwise.T,
         cautions=(*_cautions(names, ranked, elpd_diff, len(labels)), *notes),
     )
 
@@ -199,11 +199,11 @@ def _as_elpd(name: Any, value: Any, threads: int | None) -> Elpd:
         ) from None
 
 
-def _aligned(models: dict[Any, Elpd]) -> tuple[Array, Floats, list[str]]:
-    """The labels, the models x units values of the estimable units, and notes on the pairing."""
+def _aligned(models: dict[Any, Elpd]) -> tuple[Array, dict[Any, Floats], list[str]]:
+    """The labels, each model's values for the estimable units, and notes on the pairing."""
     # A labelled result sets the order, so that every labelled one is paired by label.
     lead_name, lead = min(models.items(), key=lambda item: is_positional(item[1].units))
-    rows, notes = [], []
+    rows, notes, kept = {}, [], slice(None) if lead.estimable.all() else lead.estimable
     for name, model in models.items():
         try:
             order = None if model is lead else pair_units(lead, model)
@@ -214,7 +214,7 @@ def _aligned(models: dict[Any, Elpd]) -> tuple[Array, Floats, list[str]]:
                 raise Mismatch(f"only one of them can predict {listing(lead.labels[differing])}")
         except Mismatch as mismatch:
             raise ValueError(f"cannot compare {lead_name!r} with {name!r}: {mismatch}") from None
-        rows.append((model.elpd_i if order is None else model.elpd_i[order])[lead.estimable])
+        rows[name] = (model.elpd_i if order is None else model.elpd_i[order])[kept]
         if order is None and is_positional(model.units) and not is_positional(lead.units):
             notes.append(f"{name} has no labels, so it was paired with {lead_name} by position.")
     if not lead.estimable.any():
@@ -225,7 +225,7 @@ def _aligned(models: dict[Any, Elpd]) -> tuple[Array, Floats, list[str]]:
         notes.append(
             f"Not estimable under any model, and left out: {listing(lead.labels[~lead.estimable])}."
         )
-    return lead.labels[lead.estimable], np.array(rows), notes
+    return lead.labels[kept], rows, notes
 
 
 def _cautions(names: Array, ranked: list[Elpd], elpd_diff: Floats, n_units: int) -> list[str]:
