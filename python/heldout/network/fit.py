@@ -206,9 +206,9 @@ class NetworkFit(Versioned, Summarised):
                 != self.reference
             ):
                 weights[names.index(f"d[{name}]")] += sign
-        return float(weights @ [self.parameters[name].mean for name in names]), math.sqrt(
-            max(weights @ self.cov @ weights, 0)
-        )
+        mean = float(weights @ [self.parameters[name].mean for name in names])
+        variance = float(weights @ self.cov @ weights)
+        return mean, math.sqrt(max(variance, 0.0))
 
     def leave_out(self, unit: str = "study", *, threads: int | None = None) -> Elpd:
         """The elpd of held-out studies, arms or rows.
