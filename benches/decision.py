@@ -1,7 +1,7 @@
 """Relative efficiency, expectations, weights, comparison and plots."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import arviz
@@ -131,34 +131,28 @@ def plots() -> Iterator[Speed]:
     table, pit = heldout.compare(results), np.random.default_rng(0).random(10**6)
 
     scatter = rendered(lambda ax: ax.scatter(np.arange(10**6), pit).axes)
-    for name, argument in {
+    arguments = {
         "plot_k": results["0"],
         "plot_differences": table,
         "plot_compare": table,
         "plot_pit": pit,
-    }.items():
-        yield Speed(
-            f"`{name}`, a million units, to PNG",
-            rendered(getattr(heldout.plots, name), argument),
-            "a plain scatter plot",
-            scatter,
-        )
+    }
+    return plot_rows(arguments, "a million units", "a plain scatter plot", scatter)
 
 
 def network_plots() -> Iterator[Speed]:
     network = heldout.Network(arms=ROOT / "examples" / "trials.csv")
     fit, empty = network.fit(), rendered(lambda ax: ax)
-    for name, argument in {
-        "plot_network": network,
-        "plot_forest": fit,
-        "plot_forecasts": fit,
-    }.items():
-        yield Speed(
-            f"`{name}`, 14 trials, to PNG",
-            rendered(getattr(heldout.plots, name), argument),
-            "empty axes",
-            empty,
-        )
+    arguments = {"plot_network": network, "plot_forest": fit, "plot_forecasts": fit}
+    return plot_rows(arguments, "14 trials", "empty axes", empty)
+
+
+def plot_rows(
+    arguments: Mapping[str, object], size: str, baseline: str, baseline_seconds: float
+) -> Iterator[Speed]:
+    for name, argument in arguments.items():
+        seconds = rendered(getattr(heldout.plots, name), argument)
+        yield Speed(f"`{name}`, {size}, to PNG", seconds, baseline, baseline_seconds)
 
 
 def run() -> Iterator[Speed]:

@@ -51,8 +51,7 @@ def high_k_concerns(flagged: Flags, threshold: float, subject: str, noun: str) -
         return []
     return [
         f"{subject} unreliable for {flagged.sum():,} of {count(flagged.size, noun)} (Pareto k "
-        "above "
-        f"{threshold:.2f}): {listing(np.flatnonzero(flagged))}."
+        f"above {threshold:.2f}): {listing(np.flatnonzero(flagged))}."
     ]
 
 
