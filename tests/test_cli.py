@@ -5,7 +5,8 @@ import warnings
 import heldout as ho
 import numpy as np
 import pytest
-from heldout import _progress, cli
+from heldout import cli
+from heldout._base import progress
 from support import ROOT, normal_log_lik
 
 LOG_LIK, LABELS = normal_log_lik(300, 6), ["b", "a", "é", "a", "b", "é"]
@@ -26,7 +27,7 @@ def run(monkeypatch, capsys, tmp_path):
                 cli.main()
             except SystemExit as stop:
                 status = stop.code
-        _progress.shown.set(False)
+        progress.shown.set(False)
         out, err = capsys.readouterr()
         assert (status, err.count("\n")) == ((2, 1) if fails else (0, 0)), err
         return (

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ._text import count, listing
-from ._types import Array, Indices
+from ._base.text import count, listing
+from ._base.types import Array, Indices
 from .elpd import Elpd
 from .units import Units, label_array
 

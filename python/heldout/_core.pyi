@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias, final
 
-from ._types import Array, Floats, Indices
+from ._base.types import Array, Floats, Indices
 from .network.design import Design
 from .network.priors import Priors
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from . import _core, _summary
-from ._arguments import finite, one_of, one_per
+from ._base.arguments import finite, one_of, one_per
+from ._base.formats import FORMAT_VERSION, Versioned, jsonable
+from ._base.text import Part, Summarised, Table, number
+from ._base.types import Array, Floats
 from ._engine import Tails, score
-from ._stored import FORMAT_VERSION, Versioned, jsonable
-from ._text import Part, Summarised, Table, number
-from ._types import Array, Floats
 from .elpd import Elpd, warn_unreliable
 from .sources import VarName, as_source
 
@@ -62,7 +62,7 @@ class Criteria(Versioned, Summarised):
             **jsonable({name: getattr(self, name) for name in names}),
         }
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         names = ("elpd_loo", "p_loo", "looic", "lpml", "lppd", "elpd_waic", "p_waic", "waic")
         rows = [
             [

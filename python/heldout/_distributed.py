@@ -9,8 +9,8 @@ import dask
 import numpy as np
 
 from . import _core
+from ._base.types import Array, Floats, Indices
 from ._engine import Tails
-from ._types import Array, Floats, Indices
 from .sources.base import for_core
 from .units import last_members
 

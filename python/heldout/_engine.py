@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arguments import floats, whole_number
-from ._types import Array, Floats, Indices
+from ._base.arguments import floats, whole_number
+from ._base.types import Array, Floats, Indices
 from .elpd import Elpd
 from .sources import Source
 from .units import Units

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import floats, require
-from ._extras import is_instance
-from ._text import count
-from ._types import Floats
+from ._base.arguments import floats, require_all
+from ._base.extras import is_instance
+from ._base.text import count
+from ._base.types import Floats
 from .elpd import Elpd
 
 _Scores = dict[int, tuple[float, float]]
@@ -44,7 +44,7 @@ def _draws(returned: Any, n_members: int, name: str) -> Floats:
         members = [dim for dim in returned.dims if dim not in ("chain", "draw")]
         returned = returned.sum(members, skipna=False).values.ravel()
     values = floats(name, returned)
-    require(name, values, values < np.inf, "finite or -inf")
+    require_all(name, values, values < np.inf, "finite or -inf")
     if values.ndim > 1 and values.shape[-1] in (1, n_members):
         values = values.sum(axis=-1)
     elif values.ndim > 2 or (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._text import Part, Table, count, listing, number, plural
+from ._base.text import Part, Table, count, listing, number, plural
 
 if TYPE_CHECKING:
     from .elpd import Elpd

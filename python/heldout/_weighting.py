@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arguments import finite, one_per
+from ._base.arguments import finite, one_per
+from ._base.types import Floats, Indices
 from ._engine import Tails
-from ._types import Floats, Indices
 from .sources import VarName, as_source, companion, observed
 from .sources.base import BLOCK_CELLS
 from .units import last_members

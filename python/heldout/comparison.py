@@ -9,11 +9,11 @@ import numpy as np
 
 from . import _core
 from ._alignment import Mismatch, is_positional, pair_units
-from ._arguments import floats, one_of, seed_value, whole_number
-from ._extras import is_instance, require
-from ._stored import FORMAT_VERSION, Versioned, jsonable
-from ._text import Part, Summarised, Table, count, listing, number
-from ._types import Array, Floats
+from ._base.arguments import floats, one_of, seed_value, whole_number
+from ._base.extras import import_extra, is_instance
+from ._base.formats import FORMAT_VERSION, Versioned, jsonable
+from ._base.text import Part, Summarised, Table, count, listing, number
+from ._base.types import Array, Floats
 from .elpd import Elpd
 
 WEIGHTS = ("stacking", "pseudo-bma", "pseudo-bma+")
@@ -55,7 +55,7 @@ class Comparison(Versioned, Summarised):
     def to_frame(self) -> Any:
         """A pandas DataFrame with one row per model."""
         extra = {"method": self.methods, "n_flagged": self.n_flagged}
-        return require("pandas", None).DataFrame(self._columns() | extra, index=self.names)
+        return import_extra("pandas", None).DataFrame(self._columns() | extra, index=self.names)
 
     def to_dict(self) -> dict[str, Any]:
         """The table and its cautions, as values that strict JSON can hold."""
@@ -72,7 +72,7 @@ class Comparison(Versioned, Summarised):
         stored = {name: getattr(self, name) for name in names} | {"n_units": len(self.labels)}
         return {"format_version": FORMAT_VERSION, **jsonable(stored)}
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         columns = self._columns()
         rows = [
             [str(name), self.methods[at], *(number(values[at]) for values in columns.values())]

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from . import _core, _summary
-from ._arguments import floats, require
-from ._extras import require as require_module
-from ._stored import FORMAT_VERSION, Versioned, check_version, jsonable
-from ._text import Part, Summarised
-from ._types import Array, Flags, Floats
+from ._base.arguments import floats, require_all
+from ._base.extras import import_extra
+from ._base.formats import FORMAT_VERSION, Versioned, check_version, jsonable
+from ._base.text import Part, Summarised
+from ._base.types import Array, Flags, Floats
 from .units import Units, label_array
 
 STATUS_NAMES = (*_core.STATUS_NAMES, "not_estimable")
@@ -165,7 +165,7 @@ class Elpd(Versioned, Summarised):
             return math.nan
         return self.joint_mcse or math.sqrt(self._total(self.mcse_i**2)[0])
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         return _summary.of_elpd(self)
 
     def _warned(self) -> "Elpd":
@@ -178,7 +178,7 @@ class Elpd(Versioned, Summarised):
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with one row per unit."""
-        return require_module("pandas", None).DataFrame({"label": self.labels, **self._columns()})
+        return import_extra("pandas", None).DataFrame({"label": self.labels, **self._columns()})
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as values that strict JSON can hold. `from_dict` reads it back."""
@@ -267,7 +267,7 @@ class Elpd(Versioned, Summarised):
             raise ValueError(
                 f"elpd_i must be a vector with one value per unit, got shape {values.shape}"
             )
-        require("elpd_i", values, values < np.inf, "finite or -inf", "observation")
+        require_all("elpd_i", values, values < np.inf, "finite or -inf", "observation")
         units = Units(unit, len(values), None if labels is None else label_array(labels))
         if len(units) != len(values):
             raise ValueError(f"labels has {len(units)} entries for {len(values)} values")

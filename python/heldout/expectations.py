@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arguments import floats, one_of, require, seed_value
-from ._stored import Versioned
-from ._text import Part, Summarised, Table, count, number
-from ._types import Array, Flags, Floats
+from ._base.arguments import floats, one_of, require_all, seed_value
+from ._base.formats import Versioned
+from ._base.text import Part, Summarised, Table, count, number
+from ._base.types import Array, Flags, Floats
 from ._weighting import WeightedColumns
 from .elpd import k_threshold, warn_unreliable
 from .importance import high_k_concerns
@@ -46,7 +46,7 @@ class Expectation(Weighted):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype)
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         span = f"from {self.value.min():.4g} to {self.value.max():.4g}"
         return [
             f"Leave-{self.unit}-out {self.kind} of {count(len(self.labels), 'column')}, {span}.",
@@ -68,7 +68,7 @@ class PredictiveError(Weighted):
     """The leave-out mean, whose errors RMSE and MAE average."""
     crps_i: Floats
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         rows = [
             [name.upper(), number(getattr(self, name), 4), number(getattr(self, f"se_{name}"), 4)]
             for name in ("rmse", "mae", "crps")
@@ -108,7 +108,7 @@ def expectation(
     if (kind == "quantile") != (probs is not None):
         raise ValueError('give probs with kind="quantile", and only then')
     given = floats("probs", [] if probs is None else probs)
-    require("probs", given, (given >= 0) & (given <= 1), "between 0 and 1")
+    require_all("probs", given, (given >= 0) & (given <= 1), "between 0 and 1")
     if kind == "quantile" and not given.size:
         raise ValueError("probs is empty")
     job = WeightedColumns(x, log_lik, group, r_eff, var_name, chunk_size, threads)

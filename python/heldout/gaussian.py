@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arguments import floats, one_of, one_per, seed_value, whole_number
-from ._text import count
-from ._types import Array, Floats, Indices
+from ._base.arguments import floats, one_of, one_per, seed_value, whole_number
+from ._base.text import count
+from ._base.types import Array, Floats, Indices
 from .elpd import Elpd, exact_result
 from .sources import Source
 from .sources.array import split_shape

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._base.formats import Versioned
+from ._base.text import Part, Summarised, count, listing, number
+from ._base.types import Array, Flags, Floats, Indices
 from ._engine import Tails
-from ._stored import Versioned
-from ._text import Part, Summarised, count, listing, number
-from ._types import Array, Flags, Floats, Indices
 from .elpd import STATUS_NAMES, k_threshold, warn_unreliable
 from .sources import Source, VarName, as_source
 from .units import encode
@@ -34,7 +34,7 @@ class Psis(Versioned, Summarised):
     def flagged(self) -> Flags:
         return self.pareto_k > self.k_threshold
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         largest = float(np.fmax.reduce(self.pareto_k))
         size = (
             f"{self.log_weights.size // len(self.pareto_k)} draws x "

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arguments import finite, one_of, one_per, positive, require
-from ._types import Array, Floats
+from ._base.arguments import finite, one_of, one_per, positive, require_all
+from ._base.types import Array, Floats
 from .sources import Source, as_source
 from .sources.base import BLOCK_CELLS
 from .units import Units
@@ -96,7 +96,7 @@ def integrated_log_lik(
     sizes = per_observation("trials", float(family == "bernoulli") if trials is None else trials)
     if family != "normal":
         for name, values in (("trials", sizes), ("y", response)):
-            require(
+            require_all(
                 name,
                 values,
                 (values >= 0) & (values == np.floor(values)) & (values <= 2**53),
@@ -104,7 +104,7 @@ def integrated_log_lik(
                 "observation",
             )
     if family in ("bernoulli", "binomial"):
-        require(
+        require_all(
             "y",
             response,
             response <= sizes,
@@ -112,7 +112,7 @@ def integrated_log_lik(
             "observation",
         )
     effect_sd = finite("tau", _chain_first(tau), "draw")
-    require("tau", effect_sd, effect_sd >= 0, "zero or positive", "draw")
+    require_all("tau", effect_sd, effect_sd >= 0, "zero or positive", "draw")
     name, spread = ("sigma", sigma) if dispersion is None else ("dispersion", dispersion)
     members = (response, sizes, per_observation("slope", 1.0 if slope is None else slope))
     draws = (

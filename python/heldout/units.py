@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ._extras import is_instance
-from ._stored import Versioned
-from ._text import count
-from ._types import Array, Indices
+from ._base.extras import is_instance
+from ._base.formats import Versioned
+from ._base.text import count
+from ._base.types import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from arviz_stats.base import array_stats
 from arviz_stats.base.dataarray import BaseDataArray
 from arviz_stats.validate import validate_dims
 
+from .._base.types import Array
 from .._engine import Tails
-from .._types import Array
 from . import kernels
 
 _LAZY = {"dask": "parallelized", "dask_gufunc_kwargs": {"allow_rechunk": True}}

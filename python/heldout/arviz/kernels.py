@@ -3,8 +3,8 @@
 import numpy as np
 
 from .. import _core
+from .._base.types import Array, Floats
 from .._engine import Tails
-from .._types import Array, Floats
 from ..importance import Psis, smooth
 from ..sources.array import ArraySource
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from .._types import Floats
+from .._base.extras import import_extra
+from .._base.types import Floats
 from ..elpd import Elpd, k_threshold
 
 SCALES = {"log": 1, "negative_log": -1, "deviance": -2}
 
 
 def is_v0() -> bool:
-    return importlib.util.find_spec("arviz") is not None and require(
+    return importlib.util.find_spec("arviz") is not None and import_extra(
         "arviz", "arviz"
     ).__version__.startswith("0.")
 
@@ -28,7 +28,7 @@ def labelled(result: Elpd, values: Floats, name: str) -> Any:
             values[result.estimable],
         )
     shape = [len(labels) for labels in coords.values()]
-    return require("xarray", "arviz").DataArray(
+    return import_extra("xarray", "arviz").DataArray(
         values.reshape(shape), coords=dict(coords), dims=list(coords), name=name
     )
 
@@ -55,7 +55,7 @@ def series(result: Elpd, pointwise: bool = True, scale: str = "log") -> Any:
     elif not pointwise:
         # ArviZ uses this name here alone, and then cannot print its own result.
         fields["waic"] = fields["elpd_waic"]
-    return require("arviz", "arviz").ELPDData(
+    return import_extra("arviz", "arviz").ELPDData(
         data=np.fromiter(fields.values(), object, len(fields)), index=list(fields)
     )
 
@@ -68,7 +68,7 @@ def to_arviz(result: Elpd) -> Any:
     """Units that are not estimable are left out, as they are from the total."""
     if is_v0():
         return series(result)
-    types = require("arviz_stats.utils", "arviz")
+    types = import_extra("arviz_stats.utils", "arviz")
     fields = {
         "elpd": result.elpd,
         "se": result.se,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._extras import require
+from .._base.extras import import_extra
 
 _SETTING = "stats.module"
 
@@ -19,8 +19,8 @@ def _settings() -> Any:
             "ArviZ 0.x has no backend hook; call heldout.arviz.loo, waic and psislw in place of "
             "its own"
         )
-    require("arviz_stats", "arviz")
-    return require("arviz_base", "arviz").rcParams
+    import_extra("arviz_stats", "arviz")
+    return import_extra("arviz_base", "arviz").rcParams
 
 
 def enable(*, threads: int | None = None) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.extras import import_extra, is_instance
+from .._base.text import listing
+from .._base.types import Array
 from .._engine import Tails, score
-from .._extras import is_instance, require
-from .._text import listing
-from .._types import Array
 from ..sources import Source, as_source
 from . import kernels
 from .results import SCALES, is_v0, series
@@ -17,7 +17,7 @@ from .results import SCALES, is_v0, series
 def _prepare(
     data: Any, pointwise: bool | None, var_name: str | None, scale: str | None
 ) -> tuple[Any, Source, bool, str]:
-    arviz = require("arviz", "arviz")
+    arviz = import_extra("arviz", "arviz")
     if not is_v0():
         raise ImportError(
             f"this stands in for ArviZ 0.x; with ArviZ {arviz.__version__}, call "
@@ -49,7 +49,7 @@ def _default_reff(data: Any) -> float:
         sizes.append(
             kernels.ess_of_mean(values, 2, None)
             if kernels.has_ess(values)
-            else require("arviz", "arviz").ess(variable, method="mean")[name].values
+            else import_extra("arviz", "arviz").ess(variable, method="mean")[name].values
         )
     return float(np.concatenate([np.ravel(own) for own in sizes]).mean() / (n_chains * n_draws))
 
@@ -94,7 +94,7 @@ def psislw(log_weights: Any, reff: float = 1.0, normalize: bool = True) -> tuple
 
     if not is_instance(log_weights, "xarray", "DataArray"):
         return smooth(np.asanyarray(log_weights))
-    weights, k = require("xarray", "arviz").apply_ufunc(
+    weights, k = import_extra("xarray", "arviz").apply_ufunc(
         smooth, log_weights, input_core_dims=[["__sample__"]], output_core_dims=[["__sample__"], []]
     )
     return weights.rename("log_weights"), k.rename("pareto_shape")

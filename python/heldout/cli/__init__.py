@@ -6,8 +6,9 @@ from typing import NoReturn
 
 import click
 
-from .. import ReliabilityWarning, __version__, _progress
-from .._text import printable
+from .. import ReliabilityWarning, __version__
+from .._base import progress
+from .._base.text import printable
 from .network import network
 from .scores import compare, loo
 from .study import study
@@ -28,7 +29,7 @@ def _fail(message: str, status: int = 2) -> NoReturn:
 
 
 def main() -> None:
-    _progress.shown.set(True)
+    progress.shown.set(True)
     # Every summary states its own concerns.
     warnings.simplefilter("ignore", ReliabilityWarning)
     try:

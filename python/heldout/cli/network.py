@@ -8,7 +8,7 @@ import click
 
 import heldout
 
-from .._stored import write_atomically
+from .._base.formats import write_atomically
 from .output import json_option, print_json, threads_option
 
 

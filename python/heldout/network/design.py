@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._types import Floats
+from .._base.types import Floats
 from .studies import Study, mean
 
 MAX_COEFFICIENTS = 1000

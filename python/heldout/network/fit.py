@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._arguments import one_of
-from .._stored import FORMAT_VERSION, Versioned, jsonable
-from .._text import Part, Summarised, Table, listing
-from .._types import Array, Floats
+from .._base.arguments import one_of
+from .._base.formats import FORMAT_VERSION, Versioned, jsonable
+from .._base.text import Part, Summarised, Table, listing
+from .._base.types import Array, Floats
 from ..elpd import NOT_ESTIMABLE, Elpd, exact_result, k_threshold, warn_unreliable
 from ..units import Units
 from .design import Design
@@ -173,7 +173,7 @@ class NetworkFit(Versioned, Summarised):
             solver,
         )
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         columns = Parameter._fields[: 5 if self.family == "normal" else 6]
         smallest = min((own.sd for own in self.parameters.values() if own.sd > 0), default=1.0)
         digits = min(max(2 - math.floor(math.log10(smallest)), 0), 12)

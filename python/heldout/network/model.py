@@ -6,8 +6,8 @@ from itertools import combinations
 from typing import Any
 
 from .. import _core
-from .._arguments import finite, one_of, positive, require, seed_value, whole_number
-from .._text import Part, Summarised, count, listing
+from .._base.arguments import finite, one_of, positive, require_all, seed_value, whole_number
+from .._base.text import Part, Summarised, count, listing
 from ..tables.names import canonical, key
 from . import design, priors
 from .fit import NetworkFit
@@ -114,7 +114,7 @@ class Network(Summarised):
                 f"{self.reference}"
             )
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         kinds = ", ".join(
             f"{amount} in {kind}"
             for kind, amount in Counter(study.table.kind for study in self._studies).items()
@@ -164,7 +164,7 @@ class Network(Summarised):
         if sigma is not None and not any(study.table.kind == "ipd" for study in self._studies):
             raise ValueError("sigma is the residual SD of patient rows, and this network has none")
         if tau is not None:
-            require("tau", known := finite("tau", tau), known >= 0, "zero or positive")
+            require_all("tau", known := finite("tau", tau), known >= 0, "zero or positive")
         spreads = {"sigma": sigma, "prior_sd": prior_sd, "tau_prior_sd": tau_prior_sd}
         sigma, prior_sd, tau_prior_sd = (
             None if value is None else float(positive(name, value))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._text import listing
-from .._types import Flags, Floats, Indices
+from .._base.text import listing
+from .._base.types import Flags, Floats, Indices
 from ..tables.names import MISSING, canonical
 from ..tables.sheet import open_sheet
 

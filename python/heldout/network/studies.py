@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._types import Floats, Indices
+from .._base.types import Floats, Indices
 from .rows import Rows, by_first_appearance, split_by
 
 MAX_ARMS = 50

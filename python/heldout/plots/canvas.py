@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from .._text import printable
-from .._types import Array, Floats, Indices
+from .._base.extras import import_extra
+from .._base.text import printable
+from .._base.types import Array, Floats, Indices
 
 BLUE, RED, GREY = "#1f5fa8", "#c8372d", "0.45"
 MAX_NAMED_TICKS = 30
@@ -20,7 +20,7 @@ def axes(ax: Any, rows: int | None = None) -> Any:
     if ax is not None:
         return ax
     height = 4.2 if rows is None else 1.5 + 0.24 * min(rows, MAX_NAMED_ROWS)
-    return require("matplotlib.pyplot", "plot").subplots(
+    return import_extra("matplotlib.pyplot", "plot").subplots(
         figsize=(7.5, height), layout="constrained"
     )[1]
 

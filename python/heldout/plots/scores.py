@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import floats, require
-from .._text import listing
+from .._base.arguments import floats, require_all
+from .._base.text import listing
 from ..comparison import Comparison, compare
 from .canvas import BLUE, GREY, RED, annotate, axes, name_rows, name_units, points, text
 
@@ -112,7 +112,7 @@ def plot_pit(pit: Any, *, ax: Any = None) -> Any:
     The band holds 95% of such curves for independent uniform values (Kolmogorov's limit).
     """
     values = floats("pit", pit).ravel()
-    require("pit", values, (values >= 0) & (values <= 1), "between 0 and 1")
+    require_all("pit", values, (values >= 0) & (values <= 1), "between 0 and 1")
     if not values.size:
         raise ValueError("pit is empty")
     ax, grid = axes(ax), np.linspace(0, 1, 1001)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import is_instance
+from .._base.extras import is_instance
 from .array import ArraySource
 from .base import Source
 from .function import LogLik

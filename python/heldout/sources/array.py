@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import is_instance
-from .._progress import is_visible
-from .._types import Array
+from .._base.extras import is_instance
+from .._base.progress import is_visible
+from .._base.types import Array
 from .base import BLOCK_CELLS, Source, is_native, rectangles, require_real, side_by_side
 
 

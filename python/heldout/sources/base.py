@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arguments import whole_number
-from .._extras import is_instance
-from .._progress import progress
-from .._text import count, listing
-from .._types import Array, Indices
+from .._base.arguments import whole_number
+from .._base.extras import is_instance
+from .._base.progress import progress
+from .._base.text import count, listing
+from .._base.types import Array, Indices
 from ..units import Units, grouped
 
 BLOCK_CELLS = 2**21

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from .._types import Array
+from .._base.extras import import_extra
+from .._base.types import Array
 from ..tables.plain import read_draws
 from .array import ArraySource, split_shape
 from .base import Source
@@ -145,7 +145,7 @@ class _Archived(ArraySource):
 
 
 def _read_parquet(path: Path, var_name: VarName) -> Source:
-    parquet = require("pyarrow.parquet", "io")
+    parquet = import_extra("pyarrow.parquet", "io")
     with opening(path, "Parquet"):
         file = parquet.ParquetFile(path)
     names = file.schema_arrow.names
@@ -160,8 +160,8 @@ def _read_parquet(path: Path, var_name: VarName) -> Source:
 
 
 def _read_tree(path: Path, var_name: VarName) -> Source:
-    xarray, is_zarr = require("xarray", "io"), path.is_dir()
-    require("zarr" if is_zarr else "h5netcdf", "io")
+    xarray, is_zarr = import_extra("xarray", "io"), path.is_dir()
+    import_extra("zarr" if is_zarr else "h5netcdf", "io")
     options = {"engine": "zarr", "consolidated": False} if is_zarr else {}
     with opening(path, "zarr" if is_zarr else "netCDF"):
         tree = xarray.open_datatree(path, chunks=None, cache=False, **options)

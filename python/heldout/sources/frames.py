@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import is_instance
-from .._types import Array
+from .._base.extras import is_instance
+from .._base.types import Array
 from ..units import encode, label_array
 from .base import Source, require_real
 from .variables import DEFAULT_NAMES, VarName, choose

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import whole_number
-from .._types import Array
+from .._base.arguments import whole_number
+from .._base.types import Array
 from ..units import label_array
 from .base import Source
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import is_instance
-from .._text import listing
-from .._types import Array
+from .._base.extras import is_instance
+from .._base.text import listing
+from .._base.types import Array
 from ..units import label_array
 from .array import ArraySource
 from .base import Source

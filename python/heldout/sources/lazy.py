@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._types import Array
+from .._base.types import Array
 from .array import split_shape
 from .base import Source, require_real
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._progress import progress
-from .._text import listing
+from .._base.progress import progress
+from .._base.text import listing
 from .array import ArraySource
 from .base import Source
 from .frames import consecutive, is_vector, variables_of

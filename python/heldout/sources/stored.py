@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._progress import progress
-from .._types import Array
+from .._base.progress import progress
+from .._base.types import Array
 from .array import split_shape
 from .base import Source, for_core, rectangles, side_by_side
 

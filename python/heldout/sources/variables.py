@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._text import listing
-from .._types import Array
+from .._base.text import listing
+from .._base.types import Array
 from ..units import label_array
 from .base import Source, side_by_side
 

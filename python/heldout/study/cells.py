@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from .. import _core
-from .._stored import FORMAT_VERSION, check_version, write_atomically
-from .._types import Floats, Indices
+from .._base.formats import FORMAT_VERSION, check_version, write_atomically
+from .._base.types import Floats, Indices
 from .grid import MODELS, Cell, Plan
 
 ESTIMATORS = [tuple(pair) for pair in _core.STUDY_ESTIMATORS]

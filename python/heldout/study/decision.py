@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._stored import FORMAT_VERSION
+from .._base.formats import FORMAT_VERSION
 from .grid import NULL_CELL, PRIMARY_CELL, Cell, Plan
 from .measures import Row, Summary
 

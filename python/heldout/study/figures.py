@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._extras import require
+from .._base.extras import import_extra
 from .cells import Replicates
 from .grid import PRIMARY_CELL, Cell
 from .measures import Summary
@@ -17,7 +17,7 @@ _UNITS = ("pointwise", "arm", "study")
 
 def draw_all(results: Results, summary: Summary) -> dict[str, tuple[str, bytes]]:
     """Each figure's caption and PNG, by name."""
-    figure_type, images = require("matplotlib.figure", "plot").Figure, {}
+    figure_type, images = import_extra("matplotlib.figure", "plot").Figure, {}
     for draw in (
         psis_against_exact,
         error_against_k,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._arguments import finite, one_of, require, seed_value, whole_number
+from .._base.arguments import finite, one_of, require_all, seed_value, whole_number
 
 MODELS = ("M0", "M1")
 MAX_TAU = 100.0
@@ -74,7 +74,7 @@ class Plan:
 
 def _tau(level: Any) -> float:
     tau = finite("tau", level)
-    require("tau", tau, (tau >= 0) & (tau <= MAX_TAU), f"between 0 and {MAX_TAU:g}")
+    require_all("tau", tau, (tau >= 0) & (tau <= MAX_TAU), f"between 0 and {MAX_TAU:g}")
     return float(tau) + 0.0
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._types import Array
+from .._base.types import Array
 from .cells import ESTIMATORS, Replicates
 from .grid import MODELS, Cell
 

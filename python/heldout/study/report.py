@@ -6,8 +6,8 @@ from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._stored import write_atomically
-from .._text import Part, Table, as_html, as_markdown, count, number
+from .._base.formats import write_atomically
+from .._base.text import Part, Table, as_html, as_markdown, count, number
 from . import figures
 from .cells import Replicates
 from .decision import REPAIRS

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _progress
-from .._stored import jsonable, write_atomically
-from .._text import Part, Summarised
+from .._base.formats import jsonable, write_atomically
+from .._base.progress import progress as progress_bar
+from .._base.text import Part, Summarised
 from . import report
 from .cells import Folder, simulate
 from .decision import decide
@@ -30,7 +30,7 @@ class StudyResult(Summarised):
     figures_missing: str | None
     """Why the report has no figures, if it has none."""
 
-    def _summary(self) -> list[Part]:
+    def summary_parts(self) -> list[Part]:
         missing = [self.figures_missing] if self.figures_missing else []
         return [*report.verdict(self.decision), f"Report: {self.out / 'report.html'}", *missing]
 
@@ -56,9 +56,7 @@ def run_study(
     levels: tuple[Any, ...] = (ipd_studies, tau, leverage)
     plan = Plan(replicates, draws, seed, *levels)
     folder, results = Folder(Path(out), plan, overwrite), {}
-    with _progress.progress(
-        len(plan.cells) * plan.replicates, "networks", force=progress
-    ) as advance:
+    with progress_bar(len(plan.cells) * plan.replicates, "networks", force=progress) as advance:
         for cell in plan.cells:
             if (finished := folder.load(cell)) is None:
                 folder.save(cell, finished := simulate(plan, cell, threads, advance))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from .. import _core
-from .._types import Floats, Indices
+from .._base.types import Floats, Indices
 
 DELIMITERS = b",;\t|"
 HEADER_SEARCH_ROWS = 50

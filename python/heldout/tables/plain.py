@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._text import listing
-from .._types import Array, Indices
+from .._base.text import listing
+from .._base.types import Array, Indices
 from .cells import DELIMITERS, HEADER_SEARCH_ROWS, numbers, read_text
 from .names import MISSING, canonical, key
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arguments import floats
-from .._text import listing
-from .._types import Floats, Indices
+from .._base.arguments import floats
+from .._base.text import listing
+from .._base.types import Floats, Indices
 from ..units import encode, is_missing, label_array
 from .cells import DELIMITERS, HEADER_SEARCH_ROWS, numbers, read_text
 from .names import key

@@ -2,7 +2,7 @@
 
 use heldout_core::columns::Columns;
 use heldout_core::expectation::{self, Chosen, Summary};
-use heldout_core::{bootstrap, stacking};
+use heldout_core::{pseudo_bma as bma, stacking};
 use numpy::{IntoPyArray, Ix2, PyArray1, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -32,8 +32,7 @@ fn pseudo_bma<'py>(
     threads: Option<i64>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let elpd = elpd.as_array();
-    Ok(run(py, threads, |runner| bootstrap::pseudo_bma(runner, elpd, replicates, seed))?
-        .into_pyarray(py))
+    Ok(run(py, threads, |runner| bma::pseudo_bma(runner, elpd, replicates, seed))?.into_pyarray(py))
 }
 
 /// The log-likelihood whose weights each column of x gets.

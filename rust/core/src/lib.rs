@@ -17,29 +17,24 @@
 //! # Ok::<(), heldout_core::Error>(())
 //! ```
 
-pub mod bootstrap;
-pub mod columns;
-pub mod criteria;
-pub mod error;
-pub mod ess;
-pub mod expectation;
-pub mod gaussian;
-pub mod groups;
-mod linalg;
-pub mod matrix;
-pub mod memory;
+mod draws;
+mod estimate;
+mod importance;
+mod integrate;
+mod math;
+mod models;
 pub mod network;
-pub mod parallel;
-pub mod psis;
-pub mod quadrature;
-pub mod random;
-pub mod simd;
-pub mod special;
-pub mod stacking;
+mod runtime;
 pub mod study;
 pub mod text;
-pub mod total;
 
-pub use error::{Error, Result};
-pub use matrix::Matrix;
-pub use parallel::Runner;
+pub use draws::matrix::Matrix;
+pub use draws::{columns, groups, matrix};
+pub use estimate::{criteria, expectation, pseudo_bma, stacking};
+pub use importance::{ess, psis};
+pub use integrate::quadrature;
+pub use math::{simd, special, total};
+pub use models::{effects, gaussian};
+pub use runtime::error::{Error, Result};
+pub use runtime::parallel::Runner;
+pub use runtime::{memory, parallel};

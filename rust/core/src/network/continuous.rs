@@ -10,9 +10,9 @@ use super::contrasts::{Setting, Solved};
 use super::lattice::{Axis, Lattice, Node, WAVE};
 use super::summary::mixture_moments;
 use super::{Forecast, Means, Posterior, Priors, Summary};
-use crate::gaussian::Units;
-use crate::memory::require_room;
-use crate::simd::add_scaled;
+use crate::math::simd::add_scaled;
+use crate::models::gaussian::Units;
+use crate::runtime::memory::require_room;
 use crate::{Result, Runner, invalid};
 
 pub struct Continuous {

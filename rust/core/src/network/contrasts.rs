@@ -10,9 +10,10 @@ use faer::{Mat, MatRef};
 
 use super::patients::ArmMean;
 use super::{Layout, Patients, Priors};
-use crate::gaussian::{Data, Model, Noise, Prior, Units};
-use crate::simd::add_scaled;
-use crate::{Error, Result, Runner, invalid, linalg};
+use crate::math::linalg;
+use crate::math::simd::add_scaled;
+use crate::models::gaussian::{Data, Model, Noise, Prior, Units};
+use crate::{Error, Result, Runner, invalid};
 
 /// The outcomes of a network's arms.
 pub struct Means {
@@ -180,7 +181,7 @@ impl Means {
     pub(super) fn solve<'a>(&'a self, runner: &Runner, setting: Setting<'a>) -> Result<Solved<'a>> {
         let (q, n_arms) = (self.layout.n_parameters, self.y.len());
         let n_rows = n_arms + self.patients.iter().map(Patients::n_rows).sum::<usize>();
-        crate::memory::require_room(3 * (q + 30) * n_rows)?;
+        crate::runtime::memory::require_room(3 * (q + 30) * n_rows)?;
         let (mut design, mut y, mut variances, mut correlated) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut mean_row, mut spread_rows) = (vec![usize::MAX; n_arms], vec![0..0; n_arms]);

@@ -10,9 +10,9 @@ use super::proposal::{STUDY_BATCH, Sample, log_mean_ratio};
 use super::study_lik::Study;
 use super::summary::mixture_moments;
 use super::{Forecast, Layout, Means, Posterior, Priors, Summary};
-use crate::psis::{Kernel, Smoothed, standard_log_weights};
-use crate::quadrature::family::{Binomial, Count, Family, Poisson};
-use crate::simd::{add_scaled, log_sum_exp};
+use crate::importance::psis::{Kernel, Smoothed, standard_log_weights};
+use crate::integrate::quadrature::family::{Binomial, Count, Family, Poisson};
+use crate::math::simd::{add_scaled, log_sum_exp};
 use crate::{Result, Runner, invalid};
 
 /// A study is refitted above this k, or if its ESS is under this share of the draws. The k is far below
@@ -131,7 +131,9 @@ impl CountFit {
             coefficients: (0..beta.ncols())
                 .map(|at| of_coefficient(beta.col_as_slice(at)))
                 .collect(),
-            covariance: crate::linalg::flattened(self.sample.moments(beta.transpose()).1.as_ref()),
+            covariance: crate::math::linalg::flattened(
+                self.sample.moments(beta.transpose()).1.as_ref(),
+            ),
             tau: Summary::of_axis(&lattice, 0)
                 .map(|summary| with_mcse(summary, &taus(&self.sample))),
             sigma: None,

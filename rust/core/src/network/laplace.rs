@@ -7,8 +7,9 @@ use faer::Mat;
 use fearless_simd::Level;
 
 use super::Counts;
-use crate::simd::add_scaled;
-use crate::{Result, Runner, invalid, linalg};
+use crate::math::linalg;
+use crate::math::simd::add_scaled;
+use crate::{Result, Runner, invalid};
 
 #[derive(Clone)]
 pub(super) struct Laplace {

@@ -11,9 +11,9 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Spread;
-use crate::memory::filled;
-use crate::simd::math::exp;
-use crate::simd::{load, splat, starts, store};
+use crate::math::simd::math::exp;
+use crate::math::simd::{load, splat, starts, store};
+use crate::runtime::memory::filled;
 use crate::{Result, Runner, invalid};
 
 const FIRST_STEP: f64 = 0.3;

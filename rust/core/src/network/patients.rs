@@ -5,10 +5,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use fearless_simd_macros::simd;
 
-use crate::gaussian::root::Root;
-use crate::simd::math::ln;
-use crate::simd::{load, splat, starts, store};
-use crate::special::LN_2PI;
+use crate::math::simd::math::ln;
+use crate::math::simd::{load, splat, starts, store};
+use crate::math::special::LN_2PI;
+use crate::models::gaussian::root::Root;
 use crate::{Result, invalid};
 
 pub struct Patients {

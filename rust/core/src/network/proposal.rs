@@ -16,10 +16,12 @@ use rand_distr::{ChiSquared, StandardNormal};
 use super::laplace::Laplace;
 use super::lattice::{Axis, Lattice};
 use super::{Counts, Spread};
-use crate::memory::{filled, require_room};
-use crate::psis::{Kernel, Smoothed, standard_log_weights};
-use crate::simd::{LANES, add_scaled, log_sum_exp};
-use crate::{Result, Runner, invalid, linalg, random};
+use crate::importance::psis::{Kernel, Smoothed, standard_log_weights};
+use crate::math::linalg;
+use crate::math::simd::{LANES, add_scaled, log_sum_exp};
+use crate::runtime::memory::{filled, require_room};
+use crate::runtime::random;
+use crate::{Result, Runner, invalid};
 
 /// Shares of the draws follow this power of tau's posterior, to cover the leave-one-out posteriors too.
 const TEMPERING: f64 = 0.6;
@@ -131,7 +133,7 @@ impl Counts {
         stream: u64,
     ) -> Result<Sample> {
         let (level, q) = (runner.level, shape.centre.len());
-        let shares = crate::bootstrap::softmax(
+        let shares = crate::estimate::pseudo_bma::softmax(
             lattice.nodes.iter().map(|node| TEMPERING * node.log_mass).collect(),
         );
         let mut strata: Vec<Range<usize>> = Vec::new();
@@ -296,7 +298,7 @@ impl Sample {
         let variance = |draws: &Range<usize>| {
             let pairs: Vec<f64> =
                 draws.clone().step_by(2).map(|draw| term(draw) + term(draw + 1)).collect();
-            crate::total::sum_and_se(&pairs).1.powi(2)
+            crate::math::total::sum_and_se(&pairs).1.powi(2)
         };
         self.strata.iter().map(variance).sum::<f64>().sqrt()
     }

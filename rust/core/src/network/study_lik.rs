@@ -11,10 +11,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use fearless_simd_macros::simd;
 
-use crate::quadrature::family::{Binomial, Count, Family, Poisson};
-use crate::quadrature::{Effect, LogConcave, Rule, find_mode, log_integral};
-use crate::simd::{self, Vector, load, splat, starts, store};
-use crate::special::normal_log_density;
+use crate::integrate::quadrature::family::{Binomial, Count, Family, Poisson};
+use crate::integrate::quadrature::{Effect, LogConcave, Rule, find_mode, log_integral};
+use crate::math::simd::{self, Vector, load, splat, starts, store};
+use crate::math::special::normal_log_density;
 
 /// With no events at all, a study's likelihood is flat far into the baseline's vague prior.
 const LEVEL_RULE: Rule = Rule { stretch_after: Some(12.0), ..Rule::COARSE };

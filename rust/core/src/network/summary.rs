@@ -1,7 +1,7 @@
 //! Posterior summaries, from mixtures of normals, weighted draws or a lattice's masses.
 
 use super::lattice::Lattice;
-use crate::special::normal_cdf;
+use crate::math::special::normal_cdf;
 
 pub const PROBABILITIES: [f64; 3] = [0.025, 0.5, 0.975];
 /// Points per lattice step at which a density is interpolated.

@@ -10,11 +10,11 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use rand::RngExt;
 
-use crate::gaussian::{Draws, Model, Prediction, Units, add_log_lik};
-use crate::memory::filled;
-use crate::psis::{self, Kernel, Tail};
-use crate::simd::{add_scaled, log_sum_exp};
-use crate::special::normal_log_density;
+use crate::importance::psis::{self, Kernel, Tail};
+use crate::math::simd::{add_scaled, log_sum_exp};
+use crate::math::special::normal_log_density;
+use crate::models::gaussian::{Draws, Model, Prediction, Units, add_log_lik};
+use crate::runtime::memory::filled;
 use crate::{Result, Runner, invalid};
 use simulate::{Arm, Design, PRIOR_VARIANCE};
 
@@ -80,7 +80,7 @@ pub fn run(
         ));
     }
     let count = indices.clone().count();
-    crate::memory::require_room(48 * n_draws * runner.threads_for(usize::MAX))?;
+    crate::runtime::memory::require_room(48 * n_draws * runner.threads_for(usize::MAX))?;
     runner.map(
         count.saturating_mul(400 * n_draws),
         count,

@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 
 use super::Cell;
 use crate::Result;
-use crate::gaussian::{Data, Noise, Prior};
+use crate::models::gaussian::{Data, Noise, Prior};
 
 pub const N_STUDIES: usize = 6;
 pub const PRIOR_VARIANCE: f64 = 100.0;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::number::{self, Cell};
-use crate::memory::filled;
+use crate::runtime::memory::filled;
 use crate::{Result, Runner, invalid};
 
 pub struct Table {

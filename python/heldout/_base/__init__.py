@@ -1,0 +1,1 @@
+"""Plumbing with no statistics in it: argument checks, types, extras, text and stored formats."""

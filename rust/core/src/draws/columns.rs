@@ -1,0 +1,121 @@
+//! The one route from a source to a kernel: a few columns at a time, made contiguous in cache.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use crate::math::simd::LANES;
+use crate::runtime::memory::grow;
+use crate::{Result, Runner};
+
+/// 4 MB. Memory delivers a wide strip of a row-major matrix faster than a narrow one, which gains
+/// more than staying in the L2 cache would.
+const TILE_CELLS: usize = 512 * 1024;
+const MAX_WIDTH: usize = 128;
+/// For very many draws a tile is narrower, since a larger one would fall out of cache.
+const MAX_TILE_CELLS: usize = 1024 * 1024;
+
+/// Anything that can produce columns of draws: an array, group sums, a model's log-likelihood.
+pub trait Columns: Sync {
+    fn n_draws(&self) -> usize;
+    fn n_columns(&self) -> usize;
+    /// Writes `columns` to the tile's columns 0, 1, ...
+    fn fill(&self, level: Level, columns: Range<usize>, tile: &mut Tile);
+}
+
+/// A thread's working copy of some columns.
+#[derive(Default)]
+pub struct Tile {
+    buffer: Vec<f64>,
+    start: usize,
+    n_draws: usize,
+    stride: usize,
+}
+
+/// The distance between columns of `len` values: an odd number of cache lines, so that they do not
+/// compete for one cache set.
+pub fn padded_stride(len: usize) -> usize {
+    (len.div_ceil(LANES) | 1) * LANES
+}
+
+impl Tile {
+    /// Replaces the contents by `columns` of `source`.
+    pub fn load(
+        &mut self,
+        level: Level,
+        source: &dyn Columns,
+        columns: Range<usize>,
+    ) -> Result<()> {
+        self.n_draws = source.n_draws();
+        self.stride = padded_stride(self.n_draws);
+        grow(&mut self.buffer, columns.len() * self.stride + LANES, 0.0)?;
+        self.start = self.buffer.as_ptr().align_offset(LANES * size_of::<f64>()).min(LANES);
+        source.fill(level, columns, self);
+        Ok(())
+    }
+
+    pub fn column(&mut self, index: usize) -> &mut [f64] {
+        &mut self.buffer[self.start + index * self.stride..][..self.n_draws]
+    }
+
+    /// All columns at once; column `j` starts at `j * stride`.
+    pub fn values_and_stride(&mut self) -> (&mut [f64], usize) {
+        (&mut self.buffer[self.start..], self.stride)
+    }
+}
+
+/// How many columns one task should take.
+pub fn tile_width(runner: &Runner, n_draws: usize, n_columns: usize) -> usize {
+    let n_draws = n_draws.max(1);
+    let cached = (TILE_CELLS / n_draws / LANES * LANES).clamp(LANES, MAX_WIDTH);
+    let threads = runner.threads_for(n_draws.saturating_mul(n_columns));
+    let shared = n_columns.div_ceil(if threads > 1 { 2 * threads } else { 1 });
+    cached.min(MAX_TILE_CELLS / n_draws).min(shared).max(1)
+}
+
+/// Calls `work(scratch, column index, column, output)` for the given columns of `source`, in
+/// parallel. There is one output per column, and `work` may overwrite the column.
+pub fn for_each_column<Output: Send, Scratch>(
+    runner: &Runner,
+    source: &dyn Columns,
+    columns: Range<usize>,
+    outputs: &mut [Output],
+    scratch: impl Fn() -> Scratch + Sync,
+    work: impl Fn(&mut Scratch, usize, &mut [f64], &mut Output) -> Result<()> + Sync,
+) -> Result<()> {
+    for_each_column_of(
+        runner,
+        [source],
+        columns,
+        outputs,
+        scratch,
+        |scratch, index, [column], output| work(scratch, index, column, output),
+    )
+}
+
+/// [`for_each_column`] over several sources of one shape, side by side.
+pub fn for_each_column_of<const N: usize, Output: Send, Scratch>(
+    runner: &Runner,
+    sources: [&dyn Columns; N],
+    columns: Range<usize>,
+    outputs: &mut [Output],
+    scratch: impl Fn() -> Scratch + Sync,
+    work: impl Fn(&mut Scratch, usize, [&mut [f64]; N], &mut Output) -> Result<()> + Sync,
+) -> Result<()> {
+    let n_draws = sources[0].n_draws();
+    let (level, width) = (runner.level, tile_width(runner, N * n_draws, columns.len()));
+    runner.for_each(
+        n_draws.saturating_mul(N * columns.len()),
+        outputs[..columns.len()].chunks_mut(width).enumerate(),
+        || ([(); N].map(|()| Tile::default()), scratch()),
+        |(tiles, scratch), (task, outputs)| {
+            let first = columns.start + task * width;
+            for (tile, source) in tiles.iter_mut().zip(sources) {
+                tile.load(level, source, first..first + outputs.len())?;
+            }
+            outputs.iter_mut().enumerate().try_for_each(|(slot, output)| {
+                work(scratch, first + slot, tiles.each_mut().map(|tile| tile.column(slot)), output)
+            })
+        },
+    )
+}

@@ -1,0 +1,227 @@
+//! PSIS-LOO, WAIC and the mean log-likelihood of each held-out unit, from blocks of observations.
+//!
+//! lppd = log mean exp(x), p_waic = var(x) with divisor S - 1, and elpd_waic = lppd - p_waic
+//! (Vehtari, Gelman and Gabry, 2017). A group's x is the sum over its observations.
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use crate::draws::columns::{Columns, for_each_column};
+use crate::draws::groups::GroupSums;
+use crate::importance::psis::{
+    Kernel, REff, Smoothed, Tail, TailRule, log_mean_likelihood, moments, smooth,
+};
+use crate::runtime::error::require_finite;
+use crate::runtime::memory::filled;
+use crate::{Matrix, Result, Runner, invalid};
+
+/// The results for this many units take about 10 GB.
+pub const MAX_OBSERVATIONS: usize = 200_000_000;
+/// Units are scored this many at a time, which bounds the temporary results.
+const WAVE: usize = 16 * 1024;
+
+/// What to compute.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub loo: bool,
+    pub waic: bool,
+    pub mean: bool,
+    pub tail: TailRule,
+}
+
+impl Default for Options {
+    /// PSIS-LOO alone, for independent draws.
+    fn default() -> Self {
+        Self { loo: true, waic: false, mean: false, tail: TailRule::default() }
+    }
+}
+
+/// One value per unit in each field that was asked for; the others are empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scores {
+    pub elpd_loo: Vec<f64>,
+    pub p_loo: Vec<f64>,
+    pub pareto_k: Vec<f64>,
+    pub n_eff: Vec<f64>,
+    pub mcse: Vec<f64>,
+    /// [`crate::importance::psis::Status`] as a number.
+    pub status: Vec<u8>,
+    /// Only where it is estimated from chains.
+    pub r_eff: Vec<f64>,
+    pub lppd: Vec<f64>,
+    pub p_waic: Vec<f64>,
+    pub mean: Vec<f64>,
+}
+
+/// Everything that one pass gives for one unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnitScore {
+    pub mean: f64,
+    pub p_waic: f64,
+    pub lppd: f64,
+    pub loo: Option<(Smoothed, Tail)>,
+}
+
+/// Scores one column; `None` if it holds a value that is not finite.
+#[simd]
+pub fn score_column<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    column: &[f64],
+    unit: usize,
+    options: &Options,
+) -> Option<UnitScore> {
+    let moments = moments(simd, column)?;
+    let mut score =
+        UnitScore { mean: moments.mean, p_waic: moments.variance, lppd: f64::NAN, loo: None };
+    if options.loo {
+        let tail = options.tail.tail(simd, kernel, unit, column, &moments);
+        let smoothed = smooth(simd, kernel, column, &moments, tail);
+        (score.lppd, score.loo) = (smoothed.lppd, Some((smoothed, tail)));
+    } else if options.waic {
+        score.lppd = moments.max + log_mean_likelihood(simd, column, &moments);
+    }
+    Some(score)
+}
+
+/// Takes the observations block by block, in order, and keeps only the results.
+pub struct Scorer {
+    n_draws: usize,
+    n_obs: usize,
+    n_seen: usize,
+    numbered_from: usize,
+    groups: Option<GroupSums>,
+    options: Options,
+    scores: Scores,
+}
+
+impl Scorer {
+    /// With `group_of` (see [`GroupSums::new`]) the units are groups, and otherwise observations.
+    pub fn new(
+        n_draws: usize,
+        n_obs: usize,
+        group_of: Option<Vec<usize>>,
+        options: Options,
+    ) -> Result<Self> {
+        if n_obs == 0 || n_obs > MAX_OBSERVATIONS {
+            return Err(invalid!(
+                "need between 1 and {MAX_OBSERVATIONS} observations, got {n_obs}"
+            ));
+        }
+        if let Some(labels) = group_of.as_ref().filter(|labels| labels.len() != n_obs) {
+            return Err(invalid!("group has {} labels for {n_obs} observations", labels.len()));
+        }
+        let groups = group_of.map(|group_of| GroupSums::new(n_draws, group_of)).transpose()?;
+        let n_units = groups.as_ref().map_or(n_obs, GroupSums::n_groups);
+        options.tail.check(n_draws, n_units)?;
+        let field = |wanted: bool| filled(0.0, if wanted { n_units } else { 0 });
+        let scores = Scores {
+            elpd_loo: field(options.loo)?,
+            p_loo: field(options.loo)?,
+            pareto_k: field(options.loo)?,
+            n_eff: field(options.loo)?,
+            mcse: field(options.loo)?,
+            status: filled(0, if options.loo { n_units } else { 0 })?,
+            r_eff: field(options.loo && matches!(options.tail.r_eff, REff::FromChains(_)))?,
+            lppd: field(options.waic)?,
+            p_waic: field(options.waic)?,
+            mean: field(options.mean)?,
+        };
+        Ok(Self { n_draws, n_obs, n_seen: 0, numbered_from: 0, groups, options, scores })
+    }
+
+    /// For a part of a larger job: errors number the observations from `first`.
+    pub fn numbered_from(self, first: usize) -> Self {
+        Self { numbered_from: first, ..self }
+    }
+
+    /// Takes the next observations. After an error the scorer is of no further use.
+    pub fn push(&mut self, runner: &Runner, block: &Matrix) -> Result<()> {
+        let first = self.n_seen;
+        if block.n_draws() != self.n_draws || block.n_columns() > self.n_obs - first {
+            return Err(invalid!(
+                "a block of {} draws x {} observations does not fit at observation {first} of {} draws x {} observations",
+                block.n_draws(),
+                block.n_columns(),
+                self.n_draws,
+                self.n_obs
+            ));
+        }
+        self.n_seen += block.n_columns();
+        let Self { groups, options, scores, numbered_from, .. } = self;
+        let Some(groups) = groups else {
+            return scores.record(
+                runner,
+                block,
+                options,
+                |index| first + index,
+                |column, unit| require_finite("log_lik", column, *numbered_from + unit),
+            );
+        };
+        groups.add(runner, block, *numbered_from + first, |finished| {
+            scores.record(runner, finished, options, |index| finished.groups[index], |_, unit| {
+                Err(invalid!("the log-likelihood of group number {unit} (in sorted order, from 0) overflows when summed"))
+            })
+        })
+    }
+
+    pub fn finish(self) -> Result<Scores> {
+        if self.n_seen < self.n_obs {
+            return Err(invalid!("only {} of {} observations were given", self.n_seen, self.n_obs));
+        }
+        Ok(self.scores)
+    }
+}
+
+impl Scores {
+    fn record(
+        &mut self,
+        runner: &Runner,
+        source: &dyn Columns,
+        options: &Options,
+        unit_of: impl Fn(usize) -> usize + Sync,
+        refuse: impl Fn(&[f64], usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (level, n_columns) = (runner.level, source.n_columns());
+        let mut wave = vec![UnitScore::default(); WAVE.min(n_columns)];
+        for first in (0..n_columns).step_by(WAVE) {
+            let columns = first..n_columns.min(first + WAVE);
+            for_each_column(
+                runner,
+                source,
+                columns.clone(),
+                &mut wave,
+                Kernel::default,
+                |kernel, index, column, output| {
+                    match dispatch!(level, simd => score_column(simd, kernel, column, unit_of(index), options))
+                    {
+                        Some(score) => *output = score,
+                        None => refuse(column, unit_of(index))?,
+                    }
+                    Ok(())
+                },
+            )?;
+            columns.zip(&wave).for_each(|(index, score)| self.set(unit_of(index), score));
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, unit: usize, score: &UnitScore) {
+        let set = |field: &mut Vec<f64>, value: f64| {
+            field.get_mut(unit).into_iter().for_each(|slot| *slot = value)
+        };
+        set(&mut self.mean, score.mean);
+        set(&mut self.lppd, score.lppd);
+        set(&mut self.p_waic, score.p_waic);
+        if let Some((loo, tail)) = &score.loo {
+            set(&mut self.elpd_loo, loo.elpd);
+            set(&mut self.p_loo, loo.p_loo);
+            set(&mut self.pareto_k, loo.pareto_k);
+            set(&mut self.n_eff, loo.n_eff);
+            set(&mut self.mcse, loo.mcse);
+            set(&mut self.r_eff, tail.r_eff);
+            self.status[unit] = loo.status as u8;
+        }
+    }
+}

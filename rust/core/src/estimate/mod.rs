@@ -1,0 +1,6 @@
+//! Estimates from a log-likelihood, or from its leave-out scores.
+
+pub mod criteria;
+pub mod expectation;
+pub mod pseudo_bma;
+pub mod stacking;

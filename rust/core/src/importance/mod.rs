@@ -1,0 +1,4 @@
+//! Importance sampling and its diagnostics.
+
+pub mod ess;
+pub mod psis;

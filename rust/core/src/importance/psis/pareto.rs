@@ -1,0 +1,166 @@
+//! The generalised Pareto fit of Zhang and Stephens (2009), with the weak prior on k of Vehtari,
+//! Simpson, Gelman, Yao and Gabry (2024). Positive k is a heavy tail.
+//!
+//! With theta = -k / sigma, the profile likelihood has k(theta) = mean log(1 - theta x). The estimate
+//! of theta is its mean over a grid, weighted by that likelihood.
+
+use std::f64::consts::LN_2;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::Status;
+use crate::math::simd::math::{exp, exp_m1, ln, ln_1p, split_exponent};
+use crate::math::simd::{self, LANES, Vector, for_each, load, splat, starts, store, zero_past};
+
+pub const MIN_TAIL: usize = 5;
+const MIN_QUARTILE: f64 = 1e-300;
+/// Below this |theta|, the log of a product of factors near 1 loses too many digits.
+const NEAR_ZERO: f64 = 1e-2;
+const PRIOR_WEIGHT: f64 = 10.0;
+
+/// A fitted distribution for exceedances whose largest is 1.
+#[derive(Clone, Copy)]
+pub struct Pareto {
+    pub k: f64,
+    pub sigma: f64,
+}
+
+/// Tables that depend only on the tail's length, and scratch space.
+#[derive(Default)]
+pub struct Fitter {
+    /// -log(1 - p) at the plotting positions, largest first.
+    pub(super) exponential_quantiles: Vec<f64>,
+    grid: Vec<f64>,
+    theta: Vec<f64>,
+    profile: Vec<f64>,
+}
+
+impl Fitter {
+    #[inline(always)]
+    fn prepare<S: Simd>(&mut self, simd: S, tail_len: usize) {
+        if self.exponential_quantiles.len() == tail_len {
+            return;
+        }
+        self.exponential_quantiles.clear();
+        self.exponential_quantiles.extend((0..tail_len as u32).map(|rank| f64::from(rank) + 0.5));
+        simd::map_in_place(
+            simd,
+            &mut self.exponential_quantiles,
+            #[inline(always)]
+            |rank| -ln(rank / tail_len as f64),
+        );
+        let points = 30 + tail_len.isqrt();
+        if self.grid.len() != points {
+            self.grid = (0..points)
+                .map(|point| (1.0 - (points as f64 / (point as f64 + 0.5)).sqrt()) / 3.0)
+                .collect();
+            self.theta.resize(points.next_multiple_of(2 * LANES), 0.0);
+            self.profile.resize(self.theta.len(), 0.0);
+        }
+    }
+}
+
+/// The position of the first quartile among `tail_len` descending exceedances.
+pub fn quartile_index(tail_len: usize) -> usize {
+    tail_len - (tail_len + 2) / 4
+}
+
+/// Fits at least [`MIN_TAIL`] exceedances that descend from 1.
+#[simd]
+pub fn fit<S: Simd>(simd: S, fitter: &mut Fitter, exceedances: &[f64]) -> Result<Pareto, Status> {
+    let count = exceedances.len() as f64;
+    let quartile = exceedances[quartile_index(exceedances.len())];
+    if quartile.is_nan() || quartile < MIN_QUARTILE {
+        return Err(Status::TailUnderflow);
+    }
+    fitter.prepare(simd, exceedances.len());
+    let Fitter { grid, theta, profile, .. } = fitter;
+    let (inverse, points) = (quartile.recip(), grid.len());
+    theta.fill(-1.0);
+    for (theta, point) in theta.iter_mut().zip(grid.iter()) {
+        *theta = 1.0 + point * inverse;
+    }
+    // A factor lies between 2^-14 and 1 + |theta|, so this many can be multiplied without overflow.
+    let exponent_bound = ((1.0 - theta[0]).to_bits() >> 52).saturating_sub(1022).max(14) as usize;
+    let factors = (1020 / exponent_bound).max(1);
+    for (theta, profile) in theta.chunks_exact(2 * LANES).zip(profile.chunks_exact_mut(2 * LANES)) {
+        let thetas = [load(simd, theta, 0, 0.0), load(simd, theta, LANES, 0.0)];
+        let sums = sums_of_logs(thetas, exceedances, factors);
+        for half in 0..2 {
+            let k = sums[half] / count;
+            store((ln(-thetas[half] / k) - k - 1.0) * count, profile, half * LANES);
+        }
+    }
+    for (&theta, profile) in theta[..points].iter().zip(profile.iter_mut()) {
+        if theta.abs() < NEAR_ZERO {
+            let Pareto { k, sigma } = profile_at(simd, theta, exceedances);
+            *profile = count * (-sigma.ln() - k - 1.0);
+        }
+    }
+    let best = simd::max(simd, &profile[..points]);
+    let (mut mass, mut moment) = (splat(simd, 0.0), splat(simd, 0.0));
+    for start in starts(points) {
+        let weight = zero_past(exp(load(simd, profile, start, 0.0) - best), start, points);
+        mass += weight;
+        moment = weight.mul_add(load(simd, theta, start, 0.0), moment);
+    }
+    let Pareto { k, sigma } =
+        profile_at(simd, moment.reduce_sum() / mass.reduce_sum(), exceedances);
+    Ok(Pareto { k: (count * k + PRIOR_WEIGHT * 0.5) / (count + PRIOR_WEIGHT), sigma })
+}
+
+/// sum log(1 - theta x) as the log of a product: one log per theta, in place of one per term.
+#[inline(always)]
+fn sums_of_logs<S: Simd>(
+    thetas: [Vector<S>; 2],
+    exceedances: &[f64],
+    factors: usize,
+) -> [Vector<S>; 2] {
+    let simd = thetas[0].simd;
+    let negated = [-thetas[0], -thetas[1]];
+    let (mut products, mut exponents) = ([splat(simd, 1.0); 2], [splat(simd, 0.0); 2]);
+    for stretch in exceedances.chunks(factors) {
+        for &x in stretch {
+            products[0] *= negated[0].mul_add(x, 1.0);
+            products[1] *= negated[1].mul_add(x, 1.0);
+        }
+        for half in 0..2 {
+            let (mantissa, exponent) = split_exponent(products[half]);
+            products[half] = mantissa;
+            exponents[half] += exponent;
+        }
+    }
+    [exponents[0].mul_add(LN_2, ln(products[0])), exponents[1].mul_add(LN_2, ln(products[1]))]
+}
+
+/// The most likely k and sigma at one theta; the exponential distribution at theta = 0.
+#[simd]
+fn profile_at<S: Simd>(simd: S, theta: f64, exceedances: &[f64]) -> Pareto {
+    let count = exceedances.len() as f64;
+    if theta.abs() < f64::EPSILON {
+        return Pareto { k: 0.0, sigma: simd::sum(simd, exceedances) / count };
+    }
+    let mut total = splat(simd, 0.0);
+    for_each(
+        simd,
+        exceedances,
+        0.0,
+        #[inline(always)]
+        |x| total += ln_1p(x * -theta),
+    );
+    let k = total.reduce_sum() / count;
+    Pareto { k, sigma: -k / theta }
+}
+
+impl Pareto {
+    /// The quantiles that match the given quantiles of a unit exponential.
+    #[inline(always)]
+    pub fn quantile<S: Simd>(self, exponential: Vector<S>) -> Vector<S> {
+        if self.k.abs() < f64::EPSILON {
+            exponential * self.sigma
+        } else {
+            exp_m1(exponential * self.k) * (self.sigma / self.k)
+        }
+    }
+}

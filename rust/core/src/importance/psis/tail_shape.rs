@@ -1,0 +1,35 @@
+//! The Pareto k of a quantity's own tails, for expectations.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::Kernel;
+use super::pareto::{MIN_TAIL, fit};
+use crate::math::simd::select::smallest_sorted;
+
+/// The larger k of the two tails of `values`, which end up negated. A tail that is too short or too
+/// tied to fit is bounded for this purpose, and counts as NaN.
+#[simd]
+pub fn both_tails_k<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    values: &mut [f64],
+    tail_len: usize,
+) -> f64 {
+    let left = left_tail_k(simd, kernel, values, tail_len);
+    values.iter_mut().for_each(|value| *value = -*value);
+    left.max(left_tail_k(simd, kernel, values, tail_len))
+}
+
+#[inline(always)]
+fn left_tail_k<S: Simd>(simd: S, kernel: &mut Kernel, values: &[f64], tail_len: usize) -> f64 {
+    let Kernel { selector, fitter, work, .. } = kernel;
+    work.resize(tail_len + 1, 0.0);
+    smallest_sorted(simd, selector, values, work);
+    let (extreme, cutoff) = (work[0], work[tail_len]);
+    if tail_len < MIN_TAIL || extreme == work[tail_len - 1] {
+        return f64::NAN;
+    }
+    work.iter_mut().for_each(|value| *value = (cutoff - *value) / (cutoff - extreme));
+    fit(simd, fitter, &work[..tail_len]).map_or(f64::NAN, |pareto| pareto.k)
+}

@@ -1,0 +1,3 @@
+//! Integrals over parameters.
+
+pub mod quadrature;

@@ -1,0 +1,7 @@
+//! Arithmetic with no statistics in it.
+
+pub mod linalg;
+pub mod moments;
+pub mod simd;
+pub mod special;
+pub mod total;

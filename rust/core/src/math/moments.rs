@@ -1,0 +1,47 @@
+//! Range, mean and variance of a column in one pass, which also notices values that are not finite.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use crate::math::simd::{for_each, splat};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Moments {
+    pub min: f64,
+    pub max: f64,
+    pub mean: f64,
+    /// With divisor S - 1.
+    pub variance: f64,
+}
+
+/// `None` if a value is not finite. The column must not be empty.
+#[simd]
+pub fn moments<S: Simd>(simd: S, column: &[f64]) -> Option<Moments> {
+    // Centring on any one value bounds the variance's cancellation to a factor of S.
+    let centre = column[0];
+    let (mut min, mut max) = (splat(simd, centre), splat(simd, centre));
+    let (mut sum, mut squares) = (splat(simd, 0.0), splat(simd, 0.0));
+    for_each(
+        simd,
+        column,
+        centre,
+        #[inline(always)]
+        |x| {
+            let deviation = x - centre;
+            (min, max) = (min.min(x), max.max(x));
+            sum += deviation;
+            squares = deviation.mul_add(deviation, squares);
+        },
+    );
+    let (min, max, count) = (min.reduce_min(), max.reduce_max(), column.len() as f64);
+    let (sum, squares) = (sum.reduce_sum(), squares.reduce_sum());
+    if squares.is_finite() {
+        let variance = (squares - sum * (sum / count)).max(0.0) / (count - 1.0);
+        Some(Moments { min, max, mean: centre + sum / count, variance })
+    } else if column.iter().all(|value| value.is_finite()) {
+        let mean = column.iter().map(|value| value / count).sum();
+        Some(Moments { min, max, mean, variance: f64::INFINITY })
+    } else {
+        None
+    }
+}

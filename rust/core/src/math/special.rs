@@ -1,0 +1,40 @@
+//! Special functions.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use fearless_simd::prelude::*;
+
+use crate::math::simd::Vector;
+use crate::math::simd::math::{ln, polynomial};
+
+pub const LN_2PI: f64 = 1.837_877_066_409_345_3;
+
+pub fn normal_cdf(z: f64) -> f64 {
+    0.5 * libm::erfc(-z * FRAC_1_SQRT_2)
+}
+
+pub fn normal_log_density(residual: f64, variance: f64) -> f64 {
+    -0.5 * (LN_2PI + variance.ln() + residual * residual / variance)
+}
+
+/// log(x!) - (x log x - x) for x >= 0. Leaving the large terms out keeps the log-likelihood of a huge
+/// count accurate.
+#[inline(always)]
+pub fn log_factorial_remainder<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const SHIFT: u8 = 12;
+    let is_small = x.simd_lt(f64::from(SHIFT));
+    let shifted = is_small.select(x + f64::from(SHIFT), x);
+    let (inverse, log_shifted) = (shifted.recip(), ln(shifted));
+    let series = polynomial(
+        inverse * inverse,
+        [1.0 / 1188.0, -1.0 / 1680.0, 1.0 / 1260.0, -1.0 / 360.0, 1.0 / 12.0],
+    );
+    let stirling = series.mul_add(inverse, (log_shifted + LN_2PI) * 0.5);
+    let mut rising = x + 1.0;
+    for step in 2..=SHIFT {
+        rising *= x + f64::from(step);
+    }
+    let unshift =
+        shifted * log_shifted - f64::from(SHIFT) - ln(rising) - x * ln(x.max(f64::MIN_POSITIVE));
+    is_small.select(stirling + unshift, stirling)
+}

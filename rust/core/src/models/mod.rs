@@ -1,0 +1,4 @@
+//! Models whose structure gives more than a log-likelihood can.
+
+pub mod effects;
+pub mod gaussian;

@@ -1,0 +1,6 @@
+//! What every computation needs: errors, memory that may be refused, threads and random streams.
+
+pub mod error;
+pub mod memory;
+pub mod parallel;
+pub mod random;
