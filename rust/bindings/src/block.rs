@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-use heldout_core::{Matrix, memory};
+use heldout_core::Matrix;
+use heldout_core::internal::memory;
 use numpy::ndarray::Dimension;
 use numpy::{
     Element, Ix1, Ix2, IxDyn, PyArray, PyArrayMethods, PyReadonlyArray, PyUntypedArrayMethods,

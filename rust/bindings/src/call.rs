@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use heldout_core::{Error, Runner, simd};
+use heldout_core::internal::{default_threads, levels};
+use heldout_core::{Error, Runner};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
@@ -26,9 +27,8 @@ pub fn run<T: Send>(
         )));
     }
     // Read the environment while no Python thread can be changing it.
-    let level = simd::level();
-    let threads =
-        threads.map_or_else(heldout_core::parallel::default_threads, |threads| threads as usize);
+    let level = levels::level();
+    let threads = threads.map_or_else(default_threads, |threads| threads as usize);
     py.detach(|| {
         let raised = RefCell::new(None);
         let interrupted = || {
@@ -43,13 +43,13 @@ pub fn run<T: Send>(
 /// The SIMD level in use.
 #[pyfunction]
 fn simd_level() -> &'static str {
-    simd::named_level().0
+    levels::named_level().0
 }
 
 /// The values of `HELDOUT_SIMD` that this CPU can run, best first.
 #[pyfunction]
 fn simd_levels() -> Vec<&'static str> {
-    simd::available_levels().into_iter().map(|(name, _)| name).collect()
+    levels::available_levels().into_iter().map(|(name, _)| name).collect()
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

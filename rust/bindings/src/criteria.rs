@@ -3,7 +3,7 @@
 use heldout_core::columns::Columns;
 use heldout_core::criteria::{self, Options};
 use heldout_core::ess::{self, Estimand};
-use heldout_core::groups;
+use heldout_core::internal::{self, groups};
 use heldout_core::psis::{self, Input, REff, Status};
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
@@ -175,9 +175,10 @@ fn elpd_from_weights<'py>(
     threads: Option<i64>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let (log_lik, log_weights) = (log_lik.matrix()?, log_weights.matrix()?);
-    Ok(run(py, threads, |runner| psis::elpd_from_weights(runner, &log_lik, &log_weights))?
-        .into_flattened()
-        .into_pyarray(py))
+    let columns =
+        run(py, threads, |runner| internal::elpd_from_weights(runner, &log_lik, &log_weights))?;
+    let pairs: Vec<_> = columns.into_iter().map(|column| [column.elpd, column.lppd]).collect();
+    Ok(pairs.into_flattened().into_pyarray(py))
 }
 
 /// Sums of columns within groups, for callers that need the sums themselves.
@@ -224,7 +225,7 @@ fn sum_and_se(values: Input1<'_, f64>) -> PyResult<(f64, f64)> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("STATUS_NAMES", Status::NAMES)?;
-    module.add("MAX_DRAWS", heldout_core::matrix::MAX_DRAWS)?;
+    module.add("MAX_DRAWS", internal::MAX_DRAWS)?;
     module.add("MAX_OBSERVATIONS", criteria::MAX_OBSERVATIONS)?;
     module.add_class::<TailRule>()?;
     module.add_class::<Scorer>()?;

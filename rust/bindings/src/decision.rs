@@ -2,7 +2,8 @@
 
 use heldout_core::columns::Columns;
 use heldout_core::expectation::{self, Chosen, Summary};
-use heldout_core::{pseudo_bma as bma, stacking};
+use heldout_core::internal::pseudo_bma as bma;
+use heldout_core::stacking;
 use numpy::{IntoPyArray, Ix2, PyArray1, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

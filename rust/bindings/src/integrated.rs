@@ -1,6 +1,6 @@
 //! The binding for log-likelihoods with a group effect integrated out.
 
-use heldout_core::effects::{self, Groups, Likelihood};
+use heldout_core::quadrature::{self, Groups, Likelihood};
 use numpy::PyReadwriteArray2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -40,7 +40,7 @@ fn integrate_groups(
     let (eta, tau, dispersion, out) =
         (eta.matrix()?, per_draw[0].as_slice()?, per_draw[1].as_slice()?, out.as_slice_mut()?);
     run(py, threads, |runner| {
-        effects::integrated_log_lik(runner, likelihood, &eta, &groups, tau, dispersion, out)
+        quadrature::integrated_log_lik(runner, likelihood, &eta, &groups, tau, dispersion, out)
     })
 }
 

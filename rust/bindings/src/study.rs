@@ -1,6 +1,6 @@
 //! The binding for the simulation study's replicates.
 
-use heldout_core::study::{self, Cell};
+use heldout_core::internal::study::{self, Cell};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 

@@ -1,7 +1,7 @@
 //! Bindings for the CmdStan and table readers.
 
-use heldout_core::text::stan_csv;
-use heldout_core::text::table::{self, NumberColumn};
+use heldout_core::internal::text::stan_csv;
+use heldout_core::internal::text::table::{self, NumberColumn};
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;

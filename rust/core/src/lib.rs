@@ -16,25 +16,74 @@
 //! assert!(elpd < 0.0 && se > 0.0);
 //! # Ok::<(), heldout_core::Error>(())
 //! ```
+//!
+//! | Need | Use |
+//! |---|---|
+//! | Threads, SIMD level, cancellation | [`Runner`] |
+//! | A view of draws x observations | [`Matrix::from_view`] |
+//! | LOO and WAIC, block by block | [`criteria::Scorer`] |
+//! | Weights, from an array or computed columns | [`psis::log_weights`], [`columns::Columns`] |
+//! | One column inside your own SIMD kernel | [`psis::moments`], [`psis::smooth`] |
 
+#![warn(missing_docs)]
+
+// The folders are layers. `tests/layers.rs` lists them, and checks that imports point downwards.
 mod draws;
 mod estimate;
 mod importance;
+#[allow(missing_docs)]
 mod integrate;
 mod math;
 mod models;
+#[allow(missing_docs)]
 pub mod network;
 mod runtime;
-pub mod study;
-pub mod text;
+#[allow(missing_docs)]
+mod study;
+#[allow(missing_docs)]
+mod text;
 
-pub use draws::matrix::Matrix;
-pub use draws::{columns, groups, matrix};
-pub use estimate::{criteria, expectation, pseudo_bma, stacking};
+pub use draws::matrix::{Element, Matrix};
+pub use estimate::{criteria, expectation, stacking};
+/// The crate whose `Level` and `Simd` appear in this one's signatures.
+pub use fearless_simd;
 pub use importance::{ess, psis};
-pub use integrate::quadrature;
-pub use math::{simd, special, total};
-pub use models::{effects, gaussian};
+pub use models::gaussian;
+pub(crate) use runtime::error::invalid;
 pub use runtime::error::{Error, Result};
 pub use runtime::parallel::Runner;
-pub use runtime::{memory, parallel};
+
+/// Columns of draws that are computed on demand, in place of an array.
+pub mod columns {
+    pub use crate::draws::columns::{Columns, Tile};
+}
+
+/// One-dimensional integrals, and the likelihood of groups with their own effect integrated out.
+pub mod quadrature {
+    pub use crate::integrate::quadrature::*;
+    pub use crate::models::effects::{Groups, Likelihood, integrated_log_lik};
+}
+
+/// Totals of pointwise values.
+pub mod total {
+    pub use crate::math::total::sum_and_se;
+}
+
+/// What heldout's own bindings and tests need besides. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::draws::groups;
+    pub use crate::draws::matrix::MAX_DRAWS;
+    pub use crate::estimate::pseudo_bma;
+    pub use crate::importance::reweight::elpd_from_weights;
+    pub use crate::runtime::threads::default_threads;
+    pub use crate::runtime::{levels, memory};
+
+    pub mod study {
+        pub use crate::study::*;
+    }
+
+    pub mod text {
+        pub use crate::text::*;
+    }
+}

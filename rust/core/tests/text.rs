@@ -2,8 +2,8 @@
 //! Set PROPTEST_CASES to fuzz for longer.
 
 use heldout_core::Runner;
-use heldout_core::text::stan_csv::{draw_lines, parse};
-use heldout_core::text::table::{NumberColumn, Table};
+use heldout_core::internal::text::stan_csv::{draw_lines, parse};
+use heldout_core::internal::text::table::{NumberColumn, Table};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -11,13 +11,16 @@ use crate::{Result, Runner};
 /// 4 MB. Memory delivers a wide strip of a row-major matrix faster than a narrow one, which gains
 /// more than staying in the L2 cache would.
 const TILE_CELLS: usize = 512 * 1024;
+/// A wider strip is read no faster, and leaves fewer tasks to share out.
 const MAX_WIDTH: usize = 128;
 /// For very many draws a tile is narrower, since a larger one would fall out of cache.
 const MAX_TILE_CELLS: usize = 1024 * 1024;
 
 /// Anything that can produce columns of draws: an array, group sums, a model's log-likelihood.
 pub trait Columns: Sync {
+    /// The length of every column.
     fn n_draws(&self) -> usize;
+    /// The number of columns.
     fn n_columns(&self) -> usize;
     /// Writes `columns` to the tile's columns 0, 1, ...
     fn fill(&self, level: Level, columns: Range<usize>, tile: &mut Tile);
@@ -49,11 +52,13 @@ impl Tile {
         self.n_draws = source.n_draws();
         self.stride = padded_stride(self.n_draws);
         grow(&mut self.buffer, columns.len() * self.stride + LANES, 0.0)?;
+        // Columns start on a cache line.
         self.start = self.buffer.as_ptr().align_offset(LANES * size_of::<f64>()).min(LANES);
         source.fill(level, columns, self);
         Ok(())
     }
 
+    /// The draws of the tile's column `index`.
     pub fn column(&mut self, index: usize) -> &mut [f64] {
         &mut self.buffer[self.start + index * self.stride..][..self.n_draws]
     }
@@ -67,10 +72,12 @@ impl Tile {
 /// How many columns one task should take.
 pub fn tile_width(runner: &Runner, n_draws: usize, n_columns: usize) -> usize {
     let n_draws = n_draws.max(1);
-    let cached = (TILE_CELLS / n_draws / LANES * LANES).clamp(LANES, MAX_WIDTH);
+    let whole_vectors = TILE_CELLS / n_draws / LANES * LANES;
+    let in_cache = whole_vectors.clamp(LANES, MAX_WIDTH).min(MAX_TILE_CELLS / n_draws);
+    // With two tasks for each thread, one that starts late does not hold up the rest.
     let threads = runner.threads_for(n_draws.saturating_mul(n_columns));
-    let shared = n_columns.div_ceil(if threads > 1 { 2 * threads } else { 1 });
-    cached.min(MAX_TILE_CELLS / n_draws).min(shared).max(1)
+    let n_tasks = if threads > 1 { 2 * threads } else { 1 };
+    in_cache.min(n_columns.div_ceil(n_tasks)).max(1)
 }
 
 /// Calls `work(scratch, column index, column, output)` for the given columns of `source`, in
@@ -107,15 +114,17 @@ pub fn for_each_column_of<const N: usize, Output: Send, Scratch>(
     runner.for_each(
         n_draws.saturating_mul(N * columns.len()),
         outputs[..columns.len()].chunks_mut(width).enumerate(),
-        || ([(); N].map(|()| Tile::default()), scratch()),
+        || (std::array::from_fn::<Tile, N, _>(|_| Tile::default()), scratch()),
         |(tiles, scratch), (task, outputs)| {
             let first = columns.start + task * width;
             for (tile, source) in tiles.iter_mut().zip(sources) {
                 tile.load(level, source, first..first + outputs.len())?;
             }
-            outputs.iter_mut().enumerate().try_for_each(|(slot, output)| {
-                work(scratch, first + slot, tiles.each_mut().map(|tile| tile.column(slot)), output)
-            })
+            for (slot, output) in outputs.iter_mut().enumerate() {
+                let columns = tiles.each_mut().map(|tile| tile.column(slot));
+                work(scratch, first + slot, columns, output)?;
+            }
+            Ok(())
         },
     )
 }

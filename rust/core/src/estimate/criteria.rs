@@ -10,7 +10,7 @@ use fearless_simd_macros::simd;
 use crate::draws::columns::{Columns, for_each_column};
 use crate::draws::groups::GroupSums;
 use crate::importance::psis::{
-    Kernel, REff, Smoothed, Tail, TailRule, log_mean_likelihood, moments, smooth,
+    Kernel, REff, Smoothed, TailRule, log_mean_likelihood, moments, smooth,
 };
 use crate::runtime::error::require_finite;
 use crate::runtime::memory::filled;
@@ -24,9 +24,13 @@ const WAVE: usize = 16 * 1024;
 /// What to compute.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// PSIS-LOO and its diagnostics.
     pub loo: bool,
+    /// The lppd and p_waic, whose difference is WAIC's elpd.
     pub waic: bool,
+    /// The mean log-likelihood.
     pub mean: bool,
+    /// How PSIS smooths each unit.
     pub tail: TailRule,
 }
 
@@ -40,32 +44,42 @@ impl Default for Options {
 /// One value per unit in each field that was asked for; the others are empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scores {
+    /// The leave-out log predictive density.
     pub elpd_loo: Vec<f64>,
+    /// The effective number of parameters, lppd - elpd_loo.
     pub p_loo: Vec<f64>,
+    /// See [`Smoothed::pareto_k`].
     pub pareto_k: Vec<f64>,
+    /// See [`Smoothed::n_eff`].
     pub n_eff: Vec<f64>,
+    /// The Monte Carlo standard error of `elpd_loo`.
     pub mcse: Vec<f64>,
-    /// [`crate::importance::psis::Status`] as a number.
+    /// [`Status`](crate::importance::psis::Status) as a number.
     pub status: Vec<u8>,
-    /// Only where it is estimated from chains.
+    /// The relative efficiency, only where it is estimated from chains.
     pub r_eff: Vec<f64>,
+    /// The log of the mean likelihood.
     pub lppd: Vec<f64>,
+    /// The variance of the log-likelihood.
     pub p_waic: Vec<f64>,
+    /// The mean of the log-likelihood.
     pub mean: Vec<f64>,
 }
 
 /// Everything that one pass gives for one unit.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct UnitScore {
+pub(crate) struct UnitScore {
     pub mean: f64,
     pub p_waic: f64,
     pub lppd: f64,
-    pub loo: Option<(Smoothed, Tail)>,
+    pub loo: Option<Smoothed>,
+    /// The relative efficiency that `loo` used.
+    pub r_eff: f64,
 }
 
 /// Scores one column; `None` if it holds a value that is not finite.
 #[simd]
-pub fn score_column<S: Simd>(
+pub(crate) fn score_column<S: Simd>(
     simd: S,
     kernel: &mut Kernel,
     column: &[f64],
@@ -73,12 +87,19 @@ pub fn score_column<S: Simd>(
     options: &Options,
 ) -> Option<UnitScore> {
     let moments = moments(simd, column)?;
-    let mut score =
-        UnitScore { mean: moments.mean, p_waic: moments.variance, lppd: f64::NAN, loo: None };
+    let mut score = UnitScore {
+        mean: moments.mean,
+        p_waic: moments.variance,
+        lppd: f64::NAN,
+        loo: None,
+        r_eff: f64::NAN,
+    };
     if options.loo {
         let tail = options.tail.tail(simd, kernel, unit, column, &moments);
         let smoothed = smooth(simd, kernel, column, &moments, tail);
-        (score.lppd, score.loo) = (smoothed.lppd, Some((smoothed, tail)));
+        score.lppd = smoothed.lppd;
+        score.loo = Some(smoothed);
+        score.r_eff = tail.r_eff;
     } else if options.waic {
         score.lppd = moments.max + log_mean_likelihood(simd, column, &moments);
     }
@@ -97,7 +118,8 @@ pub struct Scorer {
 }
 
 impl Scorer {
-    /// With `group_of` (see [`GroupSums::new`]) the units are groups, and otherwise observations.
+    /// Without `group_of` the units are the observations. With it they are groups: it numbers each
+    /// observation's group from 0, with no number unused.
     pub fn new(
         n_draws: usize,
         n_obs: usize,
@@ -115,19 +137,7 @@ impl Scorer {
         let groups = group_of.map(|group_of| GroupSums::new(n_draws, group_of)).transpose()?;
         let n_units = groups.as_ref().map_or(n_obs, GroupSums::n_groups);
         options.tail.check(n_draws, n_units)?;
-        let field = |wanted: bool| filled(0.0, if wanted { n_units } else { 0 });
-        let scores = Scores {
-            elpd_loo: field(options.loo)?,
-            p_loo: field(options.loo)?,
-            pareto_k: field(options.loo)?,
-            n_eff: field(options.loo)?,
-            mcse: field(options.loo)?,
-            status: filled(0, if options.loo { n_units } else { 0 })?,
-            r_eff: field(options.loo && matches!(options.tail.r_eff, REff::FromChains(_)))?,
-            lppd: field(options.waic)?,
-            p_waic: field(options.waic)?,
-            mean: field(options.mean)?,
-        };
+        let scores = Scores::zeros(n_units, &options)?;
         Ok(Self { n_draws, n_obs, n_seen: 0, numbered_from: 0, groups, options, scores })
     }
 
@@ -141,7 +151,8 @@ impl Scorer {
         let first = self.n_seen;
         if block.n_draws() != self.n_draws || block.n_columns() > self.n_obs - first {
             return Err(invalid!(
-                "a block of {} draws x {} observations does not fit at observation {first} of {} draws x {} observations",
+                "a block of {} draws x {} observations does not fit at observation {first} \
+                 of {} draws x {} observations",
                 block.n_draws(),
                 block.n_columns(),
                 self.n_draws,
@@ -150,22 +161,21 @@ impl Scorer {
         }
         self.n_seen += block.n_columns();
         let Self { groups, options, scores, numbered_from, .. } = self;
-        let Some(groups) = groups else {
-            return scores.record(
-                runner,
-                block,
-                options,
-                |index| first + index,
-                |column, unit| require_finite("log_lik", column, *numbered_from + unit),
-            );
-        };
-        groups.add(runner, block, *numbered_from + first, |finished| {
-            scores.record(runner, finished, options, |index| finished.groups[index], |_, unit| {
-                Err(invalid!("the log-likelihood of group number {unit} (in sorted order, from 0) overflows when summed"))
-            })
-        })
+        match groups {
+            Some(groups) => groups.add(runner, block, *numbered_from + first, |finished| {
+                let group_of = |index: usize| finished.groups[index];
+                scores.record(runner, finished, options, group_of, refuse_overflow)
+            }),
+            None => {
+                let refuse = |column: &[f64], observation: usize| {
+                    require_finite("log_lik", column, *numbered_from + observation)
+                };
+                scores.record(runner, block, options, |index| first + index, refuse)
+            }
+        }
     }
 
+    /// The scores, once every observation has been pushed.
     pub fn finish(self) -> Result<Scores> {
         if self.n_seen < self.n_obs {
             return Err(invalid!("only {} of {} observations were given", self.n_seen, self.n_obs));
@@ -174,7 +184,32 @@ impl Scorer {
     }
 }
 
+fn refuse_overflow(_sums: &[f64], group: usize) -> Result<()> {
+    Err(invalid!(
+        "the log-likelihood of group number {group} (in sorted order, from 0) overflows when summed"
+    ))
+}
+
 impl Scores {
+    /// Room for the fields that `options` asks for.
+    fn zeros(n_units: usize, options: &Options) -> Result<Self> {
+        let field = |wanted: bool| filled(0.0, if wanted { n_units } else { 0 });
+        Ok(Self {
+            elpd_loo: field(options.loo)?,
+            p_loo: field(options.loo)?,
+            pareto_k: field(options.loo)?,
+            n_eff: field(options.loo)?,
+            mcse: field(options.loo)?,
+            status: filled(0, if options.loo { n_units } else { 0 })?,
+            r_eff: field(options.loo && matches!(options.tail.r_eff, REff::FromChains(_)))?,
+            lppd: field(options.waic)?,
+            p_waic: field(options.waic)?,
+            mean: field(options.mean)?,
+        })
+    }
+
+    /// Scores each column of `source` as the unit `unit_of(column)`. `refuse` gives the error for a
+    /// column that is not finite.
     fn record(
         &mut self,
         runner: &Runner,
@@ -194,33 +229,41 @@ impl Scores {
                 &mut wave,
                 Kernel::default,
                 |kernel, index, column, output| {
-                    match dispatch!(level, simd => score_column(simd, kernel, column, unit_of(index), options))
-                    {
+                    let unit = unit_of(index);
+                    let score = dispatch!(level, simd => {
+                        score_column(simd, kernel, column, unit, options)
+                    });
+                    match score {
                         Some(score) => *output = score,
-                        None => refuse(column, unit_of(index))?,
+                        None => refuse(column, unit)?,
                     }
                     Ok(())
                 },
             )?;
-            columns.zip(&wave).for_each(|(index, score)| self.set(unit_of(index), score));
+            for (index, score) in columns.zip(&wave) {
+                self.set(unit_of(index), score);
+            }
         }
         Ok(())
     }
 
     fn set(&mut self, unit: usize, score: &UnitScore) {
         let set = |field: &mut Vec<f64>, value: f64| {
-            field.get_mut(unit).into_iter().for_each(|slot| *slot = value)
+            // A field that was not asked for is empty.
+            if let Some(slot) = field.get_mut(unit) {
+                *slot = value;
+            }
         };
         set(&mut self.mean, score.mean);
         set(&mut self.lppd, score.lppd);
         set(&mut self.p_waic, score.p_waic);
-        if let Some((loo, tail)) = &score.loo {
+        if let Some(loo) = &score.loo {
             set(&mut self.elpd_loo, loo.elpd);
             set(&mut self.p_loo, loo.p_loo);
             set(&mut self.pareto_k, loo.pareto_k);
             set(&mut self.n_eff, loo.n_eff);
             set(&mut self.mcse, loo.mcse);
-            set(&mut self.r_eff, tail.r_eff);
+            set(&mut self.r_eff, score.r_eff);
             self.status[unit] = loo.status as u8;
         }
     }

@@ -2,5 +2,6 @@
 
 pub mod criteria;
 pub mod expectation;
+mod pointwise;
 pub mod pseudo_bma;
 pub mod stacking;

@@ -10,7 +10,7 @@ use fearless_simd_macros::simd;
 use realfft::RealFftPlanner;
 
 use crate::draws::columns::{Columns, for_each_column};
-use crate::importance::psis::moments;
+use crate::math::moments::{Moments, moments};
 use crate::math::simd::math::exp_m1;
 use crate::math::simd::{self, load, starts, store};
 use crate::runtime::error::require_finite;
@@ -21,10 +21,12 @@ use crate::{Result, Runner, invalid};
 const MIN_CHAIN_LEN: usize = 6;
 /// About where one FFT costs as much as the direct sums so far.
 const DIRECT_LAGS: usize = 96;
+/// ArviZ calls a column with a smaller range constant, and counts all of its draws as effective.
+const ARVIZ_CONSTANT_RANGE: f64 = 1e-15;
 
 /// Buffers that are reused from column to column.
 #[derive(Default)]
-pub struct Scratch {
+pub(crate) struct Scratch {
     /// The half chains, end to end.
     halves: Vec<f64>,
     /// Sums of lagged products over all half chains, for the lags reached so far.
@@ -41,10 +43,21 @@ pub enum Estimand {
     ArvizMean,
 }
 
-pub fn check_chains(n_draws: usize, n_chains: usize) -> Result<()> {
+impl Estimand {
+    /// Geyer's sequence stops this many lags before the end of a half chain.
+    fn spare_lags(self) -> usize {
+        match self {
+            Self::Likelihood => 5,
+            Self::ArvizMean => 4,
+        }
+    }
+}
+
+pub(crate) fn check_chains(n_draws: usize, n_chains: usize) -> Result<()> {
     if n_chains == 0 || !n_draws.is_multiple_of(n_chains) || n_draws / n_chains < MIN_CHAIN_LEN {
         return Err(invalid!(
-            "estimating r_eff needs equal chains of at least {MIN_CHAIN_LEN} draws, got {n_draws} draws in {n_chains} chains"
+            "estimating r_eff needs equal chains of at least {MIN_CHAIN_LEN} draws, \
+             got {n_draws} draws in {n_chains} chains"
         ));
     }
     Ok(())
@@ -62,95 +75,153 @@ pub fn relative_eff(
 ) -> Result<Vec<f64>> {
     let (level, n_draws) = (runner.level, source.n_draws());
     check_chains(n_draws, n_chains)?;
-    if order
-        .is_some_and(|order| order.len() != n_draws || order.iter().any(|&draw| draw >= n_draws))
-    {
+    let fits = |order: &[usize]| order.len() == n_draws && order.iter().all(|&draw| draw < n_draws);
+    if !order.is_none_or(fits) {
         return Err(invalid!("the order must list each of the {n_draws} draws"));
     }
     let mut r_eff = filled(0.0, source.n_columns())?;
-    let scratch = || (Scratch::default(), Vec::new());
     for_each_column(
         runner,
         source,
         0..source.n_columns(),
         &mut r_eff,
-        scratch,
+        || (Scratch::default(), Vec::new()),
         |(scratch, ordered), index, column, r_eff| {
             let Some(moments) = dispatch!(level, simd => moments(simd, column)) else {
                 *r_eff = f64::NAN;
-                return if estimand == Estimand::Likelihood {
-                    require_finite("log_lik", column, first + index)
-                } else {
-                    Ok(())
+                return match estimand {
+                    Estimand::Likelihood => require_finite("log_lik", column, first + index),
+                    Estimand::ArvizMean => Ok(()),
                 };
             };
-            ordered.clear();
-            ordered.extend(order.into_iter().flatten().map(|&draw| column[draw]));
-            let column = if order.is_some() { &ordered[..] } else { column };
-            *r_eff = dispatch!(level, simd => of_column(simd, scratch, column, &moments, n_chains, estimand));
+            let column = in_order(column, order, ordered);
+            *r_eff = dispatch!(level, simd => {
+                of_column(simd, scratch, column, &moments, n_chains, estimand)
+            });
             Ok(())
         },
     )?;
     Ok(r_eff)
 }
 
+fn in_order<'a>(column: &'a [f64], order: Option<&[usize]>, buffer: &'a mut Vec<f64>) -> &'a [f64] {
+    let Some(order) = order else { return column };
+    buffer.clear();
+    buffer.extend(order.iter().map(|&draw| column[draw]));
+    buffer
+}
+
 /// The relative efficiency of one finite column of chains that passed [`check_chains`].
 #[simd]
-pub fn of_column<S: Simd>(
+pub(crate) fn of_column<S: Simd>(
     simd: S,
     scratch: &mut Scratch,
     column: &[f64],
-    moments: &crate::importance::psis::Moments,
+    moments: &Moments,
     n_chains: usize,
     estimand: Estimand,
 ) -> f64 {
     let chain_len = column.len() / n_chains;
-    let (len, n_halves) = (chain_len / 2, 2 * n_chains);
-    let range = moments.max - moments.min;
-    // The ESS is unchanged by shift and scale, so bring the values to [-1, 0], where no square underflows.
-    let scale = match estimand {
-        Estimand::Likelihood => (-(-range).exp_m1()).recip(),
-        Estimand::ArvizMean => range.recip(),
-    };
-    let n_used = (n_halves * len) as f64;
-    if estimand == Estimand::ArvizMean && range < 1e-15 {
+    let half_len = chain_len / 2;
+    let n_used = (2 * n_chains * half_len) as f64;
+    if estimand == Estimand::ArvizMean && moments.max - moments.min < ARVIZ_CONSTANT_RANGE {
         return n_used / column.len() as f64;
     }
-    if !scale.is_finite() {
-        return 1.0;
-    }
-    scratch.halves.resize(n_halves * len, 0.0);
-    let (mut mean_of_means, mut spread_of_means) = (0.0, 0.0);
-    for (index, half) in scratch.halves.chunks_exact_mut(len).enumerate() {
-        let draws = &column[index / 2 * chain_len + index % 2 * (chain_len - len)..][..len];
-        for start in starts(len) {
-            let shifted = load(simd, draws, start, moments.max) - moments.max;
-            store(
-                if estimand == Estimand::Likelihood { exp_m1(shifted) } else { shifted } * scale,
-                half,
-                start,
-            );
-        }
-        let mean = simd::sum(simd, half) / len as f64;
-        half.iter_mut().for_each(|value| *value -= mean);
-        let step = mean - mean_of_means;
-        mean_of_means += step / (index + 1) as f64;
-        spread_of_means += step * (mean - mean_of_means);
-    }
-    scratch.lagged.clear();
-    let biased_variance = lagged_sum(simd, scratch, len, 0) / n_used;
-    let within = biased_variance * len as f64 / (len - 1) as f64;
-    let pooled = biased_variance + spread_of_means / (n_halves - 1) as f64;
+    let Some(rescaling) = Rescaling::new(moments, estimand) else { return 1.0 };
+    let between = split_and_centre(simd, scratch, column, n_chains, rescaling);
+    let biased_within = lagged_sum(simd, scratch, half_len, 0) / n_used;
+    let within = biased_within * half_len as f64 / (half_len - 1) as f64;
+    let pooled = biased_within + between;
     if pooled == 0.0 {
         return 1.0;
     }
-    let mut correlation =
-        |lag: usize| 1.0 - (within - lagged_sum(simd, scratch, len, lag) / n_used) / pooled;
+    let correlation = |lag: usize| {
+        let autocovariance = lagged_sum(simd, scratch, half_len, lag) / n_used;
+        1.0 - (within - autocovariance) / pooled
+    };
+    // The paper caps the ESS of antithetic chains at S log10(S).
+    let shortest_time = n_used.log10().recip();
+    let time = autocorrelation_time(correlation, half_len, estimand).max(shortest_time);
+    n_used / time / column.len() as f64
+}
 
-    let spare_lags = if estimand == Estimand::Likelihood { 5 } else { 4 };
-    let (mut lag, mut even, mut pair) = (0, 1.0, 1.0 + correlation(1));
+/// Brings the estimand's values to [-1, 0], where no square underflows. The ESS is unchanged by
+/// such a shift and scale.
+#[derive(Clone, Copy)]
+struct Rescaling {
+    estimand: Estimand,
+    max: f64,
+    scale: f64,
+}
+
+impl Rescaling {
+    /// `None` if the column is constant, or too nearly so.
+    #[inline(always)]
+    fn new(moments: &Moments, estimand: Estimand) -> Option<Self> {
+        let range = moments.max - moments.min;
+        let scale = match estimand {
+            Estimand::Likelihood => (-(-range).exp_m1()).recip(),
+            Estimand::ArvizMean => range.recip(),
+        };
+        scale.is_finite().then_some(Self { estimand, max: moments.max, scale })
+    }
+
+    #[inline(always)]
+    fn apply<S: Simd>(self, simd: S, draws: &[f64], rescaled: &mut [f64]) {
+        for start in starts(draws.len()) {
+            let shifted = load(simd, draws, start, self.max) - self.max;
+            let value = match self.estimand {
+                Estimand::Likelihood => exp_m1(shifted),
+                Estimand::ArvizMean => shifted,
+            };
+            store(value * self.scale, rescaled, start);
+        }
+    }
+}
+
+/// Fills `scratch` with the half chains, each centred on its mean, and returns the variance of
+/// those means. A chain of odd length loses its middle draw.
+#[inline(always)]
+fn split_and_centre<S: Simd>(
+    simd: S,
+    scratch: &mut Scratch,
+    column: &[f64],
+    n_chains: usize,
+    rescaling: Rescaling,
+) -> f64 {
+    let chain_len = column.len() / n_chains;
+    let (half_len, n_halves) = (chain_len / 2, 2 * n_chains);
+    scratch.lagged.clear();
+    scratch.halves.resize(n_halves * half_len, 0.0);
+    let (mut mean_of_means, mut squares) = (0.0, 0.0);
+    for (index, half) in scratch.halves.chunks_exact_mut(half_len).enumerate() {
+        let chain = &column[index / 2 * chain_len..];
+        let skipped = if index % 2 == 0 { 0 } else { chain_len - half_len };
+        rescaling.apply(simd, &chain[skipped..][..half_len], half);
+        let mean = simd::sum(simd, half) / half_len as f64;
+        for value in half {
+            *value -= mean;
+        }
+        // Welford's update.
+        let step = mean - mean_of_means;
+        mean_of_means += step / (index + 1) as f64;
+        squares += step * (mean - mean_of_means);
+    }
+    squares / (n_halves - 1) as f64
+}
+
+/// 1 + 2 x the sum of the correlations. They are taken in pairs of an even and an odd lag, for as
+/// long as the pairs are positive, and no pair may exceed an earlier one.
+#[inline(always)]
+fn autocorrelation_time(
+    mut correlation: impl FnMut(usize) -> f64,
+    half_len: usize,
+    estimand: Estimand,
+) -> f64 {
+    let (mut lag, mut even) = (0, 1.0);
+    let mut pair = even + correlation(1);
     let (mut sum, mut ceiling) = (0.0, f64::INFINITY);
-    while lag + spare_lags < len && pair > 0.0 {
+    while lag + estimand.spare_lags() < half_len && pair > 0.0 {
         ceiling = pair.min(ceiling);
         sum += ceiling;
         lag += 2;
@@ -161,12 +232,12 @@ pub fn of_column<S: Simd>(
         // R counts lag 0 even when the sequence ends at once.
         sum = 1.0;
     }
+    // Counting the next even lag once steadies the estimate for antithetic chains.
     let last = if pair >= 0.0 || even > 0.0 { even } else { 0.0 };
-    let time = (2.0 * sum - 1.0 + last).max(n_used.log10().recip());
-    n_used / time / column.len() as f64
+    2.0 * sum - 1.0 + last
 }
 
-/// Lags must be asked for in order.
+/// The sum of products at one lag, over half chains of `len` draws. Lags must come in order.
 #[simd]
 fn lagged_sum<S: Simd>(simd: S, scratch: &mut Scratch, len: usize, lag: usize) -> f64 {
     if lag == scratch.lagged.len() {
@@ -180,6 +251,7 @@ fn lagged_sum<S: Simd>(simd: S, scratch: &mut Scratch, len: usize, lag: usize) -
     scratch.lagged[lag]
 }
 
+/// Every lag at once, as the inverse transform of the summed power spectra.
 fn all_lagged_sums(scratch: &mut Scratch, len: usize) {
     const SIZED_BY_PLAN: &str = "the buffers come from the plan";
     let planner = scratch.planner.get_or_insert_with(RealFftPlanner::new);
@@ -191,7 +263,9 @@ fn all_lagged_sums(scratch: &mut Scratch, len: usize) {
         signal[..len].copy_from_slice(half);
         signal[len..].fill(0.0);
         forward.process_with_scratch(&mut signal, &mut spectrum, &mut work).expect(SIZED_BY_PLAN);
-        power.iter_mut().zip(&spectrum).for_each(|(power, bin)| power.re += bin.norm_sqr());
+        for (power, bin) in power.iter_mut().zip(&spectrum) {
+            power.re += bin.norm_sqr();
+        }
     }
     inverse.process(&mut power, &mut signal).expect(SIZED_BY_PLAN);
     scratch.lagged.clear();

@@ -2,3 +2,4 @@
 
 pub mod ess;
 pub mod psis;
+pub mod reweight;

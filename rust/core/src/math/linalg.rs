@@ -9,11 +9,8 @@ use faer::{Accum, ColMut, Mat, MatMut, MatRef, Par};
 /// Overwrites the lower triangle with its Cholesky factor and returns the matrix's log determinant,
 /// or `None` if it is not positive definite.
 pub fn cholesky(mut matrix: MatMut<'_, f64>) -> Option<f64> {
-    let mut buffer = MemBuffer::new(cholesky_in_place_scratch::<f64>(
-        matrix.nrows(),
-        Par::Seq,
-        Default::default(),
-    ));
+    let scratch = cholesky_in_place_scratch::<f64>(matrix.nrows(), Par::Seq, Default::default());
+    let mut buffer = MemBuffer::new(scratch);
     let outcome = cholesky_in_place(
         matrix.as_mut(),
         Default::default(),
@@ -29,7 +26,9 @@ pub fn cholesky(mut matrix: MatMut<'_, f64>) -> Option<f64> {
 /// log det(L L') for a triangular L.
 pub fn log_det_of_root(root: MatRef<'_, f64>) -> f64 {
     let mut log_product = LogProduct::default();
-    root.diagonal().column_vector().iter().for_each(|pivot| log_product.multiply(pivot.abs()));
+    for pivot in root.diagonal().column_vector().iter() {
+        log_product.multiply(pivot.abs());
+    }
     2.0 * log_product.value()
 }
 
@@ -47,10 +46,13 @@ impl Default for LogProduct {
 }
 
 impl LogProduct {
+    /// While the pending product is in this range, one more factor cannot overflow or underflow.
+    const SAFE: std::ops::Range<f64> = 1e-100..1e100;
+
     #[inline]
     pub fn multiply(&mut self, factor: f64) {
         self.pending *= factor;
-        if !(1e-100..1e100).contains(&self.pending) {
+        if !Self::SAFE.contains(&self.pending) {
             *self = Self { logged: self.value(), pending: 1.0 };
         }
     }
@@ -115,30 +117,34 @@ pub fn multiply(target: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_
 
 /// target = lower right, for a lower triangular matrix.
 pub fn multiply_lower(target: MatMut<'_, f64>, lower: MatRef<'_, f64>, right: MatRef<'_, f64>) {
-    let full = BlockStructure::Rectangular;
-    matmul(
-        target,
-        full,
-        Accum::Replace,
-        lower,
-        BlockStructure::TriangularLower,
-        right,
-        full,
-        1.0,
-        Par::Seq,
-    );
+    let (triangle, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    matmul(target, full, Accum::Replace, lower, triangle, right, full, 1.0, Par::Seq);
     leave_wide_registers();
+}
+
+/// Whether the triangles agree, on the scale of the diagonal. False if an entry is not finite.
+pub fn is_symmetric(matrix: MatRef<'_, f64>) -> bool {
+    /// Half the digits, which leaves room for a matrix that was computed by inversion.
+    const TOLERANCE: f64 = 1e-8;
+    let close = |a: usize, b: usize| {
+        let scale = (matrix[(a, a)] * matrix[(b, b)]).abs().sqrt();
+        (matrix[(a, b)] - matrix[(b, a)]).abs() <= TOLERANCE * scale
+    };
+    (0..matrix.nrows()).all(|a| (0..=a).all(|b| close(a, b)))
 }
 
 /// The entries, column after column.
 pub fn flattened(matrix: MatRef<'_, f64>) -> Vec<f64> {
     let mut entries = Vec::with_capacity(matrix.nrows() * matrix.ncols());
-    matrix.col_iter().for_each(|column| entries.extend(column.iter()));
+    for column in matrix.col_iter() {
+        entries.extend(column.iter());
+    }
     entries
 }
 
 /// faer's x86 kernels return with the upper halves of the vector registers in use. Until they are
-/// cleared, each switch between baseline and AVX code, as around a call to `ln`, stalls for about 70 ns.
+/// cleared, each switch between baseline and AVX code, as around a call to `ln`, stalls for about
+/// 70 ns.
 #[inline]
 fn leave_wide_registers() {
     #[cfg(target_arch = "x86_64")]

@@ -5,16 +5,20 @@ use fearless_simd_macros::simd;
 
 use crate::math::simd::{for_each, splat};
 
+/// The range, mean and variance of one column.
 #[derive(Clone, Copy, Debug)]
 pub struct Moments {
+    /// The smallest value.
     pub min: f64,
+    /// The largest value.
     pub max: f64,
+    /// The mean over the S draws.
     pub mean: f64,
     /// With divisor S - 1.
     pub variance: f64,
 }
 
-/// `None` if a value is not finite. The column must not be empty.
+/// The [`Moments`] of a column, which must not be empty. `None` if a value is not finite.
 #[simd]
 pub fn moments<S: Simd>(simd: S, column: &[f64]) -> Option<Moments> {
     // Centring on any one value bounds the variance's cancellation to a factor of S.
@@ -39,6 +43,7 @@ pub fn moments<S: Simd>(simd: S, column: &[f64]) -> Option<Moments> {
         let variance = (squares - sum * (sum / count)).max(0.0) / (count - 1.0);
         Some(Moments { min, max, mean: centre + sum / count, variance })
     } else if column.iter().all(|value| value.is_finite()) {
+        // The values are finite, and only their squares overflow.
         let mean = column.iter().map(|value| value / count).sum();
         Some(Moments { min, max, mean, variance: f64::INFINITY })
     } else {

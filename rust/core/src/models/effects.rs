@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use crate::draws::columns::Columns;
-use crate::draws::matrix::Transfer;
+use crate::draws::matrix::Placement;
 use crate::integrate::quadrature::effect::SharedOdds;
 use crate::integrate::quadrature::family::{Binomial, Count, Family, NegativeBinomial, Poisson};
 use crate::integrate::quadrature::{Effect, Rule, log_integral};
@@ -134,17 +134,17 @@ fn over_draws<F: Family>(
     let spans =
         || std::iter::once(&0).chain(groups.ends).zip(groups.ends).map(|(&start, &end)| start..end);
     let prepared: Vec<Group> = spans().map(|span| dispatch!(level, simd => prepare::<_, F>(simd, likelihood, &groups.y[span.clone()], &counts[span.clone()], &groups.slopes[span]))).collect();
-    let transfers: Vec<_> = groups
+    let placements = groups
         .columns
         .iter()
         .enumerate()
-        .map(|(member, &column)| Transfer { from: eta.column_offset(column), to: member * LANES })
-        .collect();
+        .map(|(member, &column)| Placement { column, start: member * LANES });
+    let members = eta.select(placements);
     runner.for_each(8 * n_draws * counts.len(), output.chunks_mut(LANES * n_groups).enumerate(), Vec::new, |band, (number, output)| {
         let draws = number * LANES..n_draws.min((number + 1) * LANES);
         band.clear();
         grow(band, counts.len() * LANES, 0.0)?;
-        if !eta.transfer::<true>(level, draws.clone(), &transfers, band) {
+        if !members.add_to(level, draws.clone(), band) {
             let at = band.iter().position(|value| !value.is_finite()).unwrap_or(0);
             let (draw, observation) = (draws.start + at % LANES, groups.observations[at / LANES]);
             return Err(invalid!("{} in eta at draw {draw}, observation {observation}", non_finite_name(band[at])));

@@ -71,7 +71,7 @@ impl Patients {
     /// Appends a few rows, each of variance sigma^2, that carry all that the spread says of beta.
     pub(super) fn push_rows(&self, n_parameters: usize, design: &mut Vec<f64>, y: &mut Vec<f64>) {
         for row in 0..self.n_rows() {
-            let (values, start) = (self.root.0.col_as_slice(row), design.len());
+            let (values, start) = (self.root.lower.col_as_slice(row), design.len());
             design.resize(start + n_parameters, 0.0);
             for (coefficients, value) in self.coefficients.iter().zip(values) {
                 coefficients.iter().for_each(|coefficient| design[start + coefficient] += value);
@@ -86,7 +86,7 @@ impl Patients {
     }
 
     pub(super) fn outcome_squares(&self) -> f64 {
-        self.root.0.row(self.coefficients.len()).squared_norm_l2()
+        self.root.lower.row(self.coefficients.len()).squared_norm_l2()
     }
 
     /// Appends log p(y_i | all other data) for each patient; NaN if the others cannot predict it.

@@ -6,23 +6,38 @@ pub enum Error {
     /// Bad input. The message names the cause and the place.
     #[error("{0}")]
     Invalid(String),
-    #[error("this request needs another {:.2} GB of memory, which is more than is available", *bytes as f64 / 1e9)]
-    OutOfMemory { bytes: usize },
+    /// An allocation whose size the input decides was refused.
     #[error(
-        "the model is singular: column {parameter} of the design is zero or a combination of earlier columns, and the prior does not determine it; drop the column or give it a proper prior"
+        "this request needs another {:.2} GB of memory, which is more than is available",
+        *bytes as f64 / 1e9
     )]
-    Singular { parameter: usize },
+    OutOfMemory {
+        /// The size of the allocation.
+        bytes: usize,
+    },
+    /// The data and the prior of a linear model do not determine every parameter.
+    #[error(
+        "the model is singular: column {parameter} of the design is zero or a combination of \
+         earlier columns, and the prior does not determine it; drop the column or give it a \
+         proper prior"
+    )]
+    Singular {
+        /// The first such parameter, counted from 0.
+        parameter: usize,
+    },
+    /// The caller asked to stop, through [`Runner::with_interrupt`](crate::Runner::with_interrupt).
     #[error("interrupted")]
     Interrupted,
 }
 
+/// A value, or the [`Error`] that prevented it.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// An [`Error::Invalid`] with a formatted message.
-#[macro_export]
 macro_rules! invalid {
     ($($message:tt)*) => { $crate::Error::Invalid(format!($($message)*)) };
 }
+pub(crate) use invalid;
 
 /// How messages spell a value that is not finite.
 pub fn non_finite_name(value: f64) -> &'static str {

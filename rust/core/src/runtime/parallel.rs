@@ -1,27 +1,30 @@
 //! Running independent tasks on Rayon threads, interruptibly and with a deterministic outcome.
 //!
-//! The calling thread works too. That keeps small jobs free of wake-up latency, and lets it poll for
-//! Ctrl-C, which only that thread can see.
+//! The calling thread works too. That keeps small jobs free of wake-up latency, and lets it poll
+//! for Ctrl-C, which only that thread can see.
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::Cell;
+use std::iter::Enumerate;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::levels;
+use super::threads::{default_threads, helper_pool};
 use crate::{Error, Result};
 
 /// A job of fewer cells (elements touched, roughly) ends before a second thread would wake.
 const CELLS_PER_THREAD: usize = 30_000;
+/// Ctrl-C feels immediate at this rate, and the host is seldom disturbed.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// More threads than this only cost memory.
 const MAX_THREADS: usize = 1024;
 
 /// Where and how work runs: SIMD level, thread count and a way to stop.
 pub struct Runner<'a> {
+    /// The SIMD instructions to use. By default, the best that the CPU has.
     pub level: Level,
     threads: usize,
     interrupted: Option<&'a dyn Fn() -> bool>,
@@ -31,12 +34,13 @@ pub struct Runner<'a> {
 
 impl Default for Runner<'_> {
     fn default() -> Self {
-        Self::new(crate::math::simd::level(), None)
+        Self::new(levels::level(), None)
     }
 }
 
 impl<'a> Runner<'a> {
-    /// `threads = None` means `RAYON_NUM_THREADS`, or else every available core.
+    /// `threads = None` means `RAYON_NUM_THREADS`, or else the first entry of `OMP_NUM_THREADS`, or
+    /// else every available core.
     pub fn new(level: Level, threads: Option<usize>) -> Self {
         let threads = threads.unwrap_or_else(default_threads).clamp(1, MAX_THREADS);
         Self { level, threads, interrupted: None, last_poll: Some(Instant::now().into()) }
@@ -81,8 +85,8 @@ impl<'a> Runner<'a> {
         self.for_each_nested(cells, tasks, scratch, |_, own, task| work(own, task))
     }
 
-    /// [`Self::for_each`] for tasks that can be long. Each gets a serial runner, through which it sees
-    /// an interrupt.
+    /// [`Self::for_each`] for tasks that can be long. Each gets a serial runner, through which it
+    /// sees an interrupt.
     pub fn for_each_nested<Task, Scratch>(
         &self,
         cells: usize,
@@ -90,51 +94,35 @@ impl<'a> Runner<'a> {
         scratch: impl Fn() -> Scratch + Sync,
         work: impl Fn(&Runner, &mut Scratch, Task) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (level, threads) =
-            (self.level, self.threads_for(cells).min(tasks.size_hint().1.unwrap_or(usize::MAX)));
-        let queue = Mutex::new(tasks.enumerate());
-        let failure: Mutex<Option<(usize, Error)>> = Mutex::new(None);
-        let (failed, cancelled) = (AtomicBool::new(false), AtomicBool::new(false));
+        let level = self.level;
+        let most_tasks = tasks.size_hint().1.unwrap_or(usize::MAX);
+        let threads = self.threads_for(cells).min(most_tasks);
+        let job = Job::new(tasks);
         let poll = || {
-            cancelled.fetch_or(self.check_interrupt().is_err(), Ordering::Relaxed);
-            cancelled.load(Ordering::Relaxed)
-        };
-        let drain = |interrupted: &dyn Fn() -> bool| {
-            let serial =
-                Runner { level, threads: 1, interrupted: Some(interrupted), last_poll: None };
-            let mut own = None;
-            while !failed.load(Ordering::Relaxed) && !interrupted() {
-                let Some((index, task)) = lock(&queue).next() else { break };
-                if let Err(error) = work(&serial, own.get_or_insert_with(&scratch), task) {
-                    failed.store(true, Ordering::Relaxed);
-                    let mut failure = lock(&failure);
-                    if failure.as_ref().is_none_or(|(first, _)| index < *first) {
-                        *failure = Some((index, error));
-                    }
-                }
+            if self.check_interrupt().is_err() {
+                job.cancel();
             }
+            job.is_cancelled()
         };
-        match (threads > 1).then(|| helpers(self.threads - 1)).flatten() {
+        let pool = if threads > 1 { helper_pool(self.threads - 1) } else { None };
+        match pool {
             Some(pool) => pool.in_place_scope(|scope| {
                 // The channel closes when the last helper is done.
                 let (working, done) = mpsc::channel::<()>();
                 for working in std::iter::repeat_n(working, threads - 1) {
                     scope.spawn(|_| {
-                        drain(&|| cancelled.load(Ordering::Relaxed));
+                        job.drain(level, &|| job.is_cancelled(), &scratch, &work);
                         drop(working);
                     });
                 }
-                drain(&poll);
+                job.drain(level, &poll, &scratch, &work);
                 while done.recv_timeout(POLL_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
                     poll();
                 }
             }),
-            None => drain(&poll),
+            None => job.drain(level, &poll, &scratch, &work),
         }
-        if cancelled.load(Ordering::Relaxed) {
-            return Err(Error::Interrupted);
-        }
-        lock(&failure).take().map_or(Ok(()), |(_, error)| Err(error))
+        job.outcome()
     }
 
     /// [`Self::for_each_nested`] over `0..count`, collecting the results in order.
@@ -162,48 +150,74 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+/// What the threads of one call share: the tasks that are left, and why to stop.
+struct Job<Tasks> {
+    queue: Mutex<Enumerate<Tasks>>,
+    earliest_failure: Mutex<Option<Failure>>,
+    failed: AtomicBool,
+    cancelled: AtomicBool,
 }
 
-/// `RAYON_NUM_THREADS`, or else the number of available cores.
-pub fn default_threads() -> usize {
-    // Asking for the core count reads cgroup files, which costs as much as a small job.
-    thread_local!(static CORES: usize = std::thread::available_parallelism().map_or(1, usize::from));
-    let requested = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
-    requested.filter(|&threads| threads > 0).unwrap_or_else(|| CORES.with(|cores| *cores))
+struct Failure {
+    task: usize,
+    error: Error,
 }
 
-/// A pool, and the process in which its threads exist.
-struct Helpers {
-    process: u32,
-    pool: Rc<ThreadPool>,
-}
+impl<Tasks: Iterator> Job<Tasks> {
+    fn new(tasks: Tasks) -> Self {
+        Self {
+            queue: Mutex::new(tasks.enumerate()),
+            earliest_failure: Mutex::new(None),
+            failed: AtomicBool::new(false),
+            cancelled: AtomicBool::new(false),
+        }
+    }
 
-impl Drop for Helpers {
-    fn drop(&mut self) {
-        if self.process != std::process::id() {
-            // A forked child has the pool's locks but not its threads: shutting it down could hang.
-            std::mem::forget(self.pool.clone());
+    /// Works on this thread until the tasks run out, one fails or the job is interrupted.
+    fn drain<Scratch>(
+        &self,
+        level: Level,
+        interrupted: &dyn Fn() -> bool,
+        scratch: &impl Fn() -> Scratch,
+        work: &impl Fn(&Runner, &mut Scratch, Tasks::Item) -> Result<()>,
+    ) {
+        let serial = Runner { level, threads: 1, interrupted: Some(interrupted), last_poll: None };
+        let mut own = None;
+        while !self.failed.load(Ordering::Relaxed) && !interrupted() {
+            let Some((index, task)) = lock(&self.queue).next() else { break };
+            if let Err(error) = work(&serial, own.get_or_insert_with(scratch), task) {
+                self.fail(Failure { task: index, error });
+            }
+        }
+    }
+
+    fn fail(&self, failure: Failure) {
+        self.failed.store(true, Ordering::Relaxed);
+        let mut earliest = lock(&self.earliest_failure);
+        if earliest.as_ref().is_none_or(|earliest| failure.task < earliest.task) {
+            *earliest = Some(failure);
+        }
+    }
+
+    fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    fn outcome(&self) -> Result<()> {
+        if self.is_cancelled() {
+            return Err(Error::Interrupted);
+        }
+        match lock(&self.earliest_failure).take() {
+            Some(failure) => Err(failure.error),
+            None => Ok(()),
         }
     }
 }
 
-/// The calling thread's own pool, so that callers never queue behind each other. `None` if the
-/// system refuses more threads; the job then runs on the caller alone.
-fn helpers(count: usize) -> Option<Rc<ThreadPool>> {
-    thread_local!(static HELPERS: RefCell<Option<Helpers>> = const { RefCell::new(None) });
-    HELPERS.with_borrow_mut(|cached| {
-        let process = std::process::id();
-        if cached
-            .as_ref()
-            .is_none_or(|old| old.process != process || old.pool.current_num_threads() != count)
-        {
-            let builder = ThreadPoolBuilder::new()
-                .num_threads(count)
-                .thread_name(|index| format!("heldout-{index}"));
-            *cached = builder.build().ok().map(|pool| Helpers { process, pool: Rc::new(pool) });
-        }
-        cached.as_ref().map(|helpers| helpers.pool.clone())
-    })
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

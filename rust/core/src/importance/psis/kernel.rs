@@ -1,52 +1,79 @@
 //! The fused PSIS pass over one column: elpd, k, ESS, MCSE and lppd, with no array of weights.
 //!
-//! Outside the tail, weight x likelihood is the same for every draw. Those draws therefore enter only
-//! through the sum and the sum of squares of their weights, which cost one exp each.
+//! Outside the tail, weight x likelihood is the same for every draw. Those draws therefore enter
+//! only through the sum and the sum of squares of their weights, which cost one exp each.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::pareto::{self, Fitter, MIN_TAIL, Pareto};
+use super::pareto::Fitter;
+use super::tail::{fit_tail, select_tail, set_raw_weights, set_smoothed_weights};
+use super::weights::TailDraws;
 use super::{Moments, Status, Tail};
-use crate::math::simd::math::{Reduced, exp, exp_m1, ln};
-use crate::math::simd::select::{Selector, smallest_sorted};
+use crate::importance::ess;
+use crate::math::simd::math::{Reduced, exp};
+use crate::math::simd::select::Selector;
 use crate::math::simd::{self, LANES, load, pipelined, splat, starts, store, zero_past};
 
-/// The log-likelihood that stands for a log ratio of -inf.
-pub const ZERO_WEIGHT: f64 = f64::MAX;
 /// The largest log-likelihood above the cutoff whose exp can be summed over any number of draws.
 const MAX_SPAN: f64 = 690.0;
 
-/// One thread's buffers. After [`smooth`], they describe that column's tail.
+/// One thread's buffers, to be reused from column to column.
 #[derive(Default)]
 pub struct Kernel {
     pub(super) selector: Selector,
     pub(super) fitter: Fitter,
-    pub(super) ess: crate::importance::ess::Scratch,
+    pub(super) ess: ess::Scratch,
+    /// After [`smooth`], this and the next three fields describe that column's tail.
     pub(super) tail_len: usize,
     pub(super) cutoff: f64,
     /// The tail's log-likelihoods, ascending, and padded to whole vectors like the three below.
     pub(super) tail: Vec<f64>,
     /// Log weights, on the scale where the largest raw weight is 1.
     pub(super) log_weights: Vec<f64>,
-    weights: Vec<f64>,
+    pub(super) weights: Vec<f64>,
+    /// The exceedances for the fit, and then weight x likelihood.
     pub(super) work: Vec<f64>,
-    pub(super) tail_draws: Vec<usize>,
+    pub(super) tail_draws: Vec<TailDraws>,
     pub(super) ties_seen: Vec<usize>,
 }
 
 /// What PSIS gives for one column.
 #[derive(Clone, Copy, Debug)]
 pub struct Smoothed {
+    /// The leave-one-out log predictive density.
     pub elpd: f64,
+    /// The log of the mean likelihood, with nothing left out.
     pub lppd: f64,
+    /// lppd - elpd, computed with no cancellation of their common offset.
     pub p_loo: f64,
+    /// The shape of the ratios' tail: NaN for a constant column, and infinite if the fit failed.
     pub pareto_k: f64,
+    /// The effective sample size of the weights, times `r_eff`.
     pub n_eff: f64,
+    /// The Monte Carlo standard error of the elpd.
     pub mcse: f64,
+    /// Whether the tail was fitted.
     pub status: Status,
     /// The log of the sum of the weights, on the scale where the largest raw weight is 1.
     pub log_total_weight: f64,
+}
+
+impl Smoothed {
+    /// The exact answer when every draw has this log-likelihood.
+    #[inline(always)]
+    fn constant(log_lik: f64, n_draws: f64, r_eff: f64) -> Self {
+        Self {
+            elpd: log_lik,
+            lppd: log_lik,
+            p_loo: 0.0,
+            pareto_k: f64::NAN,
+            n_eff: n_draws * r_eff,
+            mcse: 0.0,
+            status: Status::Constant,
+            log_total_weight: n_draws.ln(),
+        }
+    }
 }
 
 /// log mean exp(column), relative to the column's maximum.
@@ -55,7 +82,8 @@ pub fn log_mean_likelihood<S: Simd>(simd: S, column: &[f64], moments: &Moments) 
     (simd::sum_exp(simd, column, moments.max) / column.len() as f64).ln()
 }
 
-/// Smooths a finite column of at least two draws, whose [`super::moments`] are given.
+/// Smooths a finite log-likelihood column of at least two draws, whose
+/// [`moments`](super::moments) are given.
 #[simd]
 pub fn smooth<S: Simd>(
     simd: S,
@@ -64,148 +92,41 @@ pub fn smooth<S: Simd>(
     moments: &Moments,
     tail: Tail,
 ) -> Smoothed {
-    let (n_draws, min) = (column.len() as f64, moments.min);
+    let min = moments.min;
     if min == moments.max {
         (kernel.tail_len, kernel.cutoff) = (0, min);
-        let (n_eff, log_total_weight) = (n_draws * tail.r_eff, n_draws.ln());
-        return Smoothed {
-            elpd: min,
-            lppd: min,
-            p_loo: 0.0,
-            pareto_k: f64::NAN,
-            n_eff,
-            mcse: 0.0,
-            status: Status::Constant,
-            log_total_weight,
-        };
+        return Smoothed::constant(min, column.len() as f64, tail.r_eff);
     }
     select_tail(simd, kernel, column, tail);
-    let (len, cutoff) = (kernel.tail_len, kernel.cutoff);
-    let (fit, likelihood_shortfall) = weigh_tail(simd, kernel, min);
-    let body = sum_body(simd, column, cutoff);
-    let n_body = n_draws - len as f64;
-
-    // Weight x likelihood is 1 outside the tail. Rescale by the largest, as for the weights.
-    let Kernel { tail: sorted, log_weights, weights, work, .. } = kernel;
-    let mut largest = splat(simd, 0.0);
-    for start in starts(len) {
-        let log_product = zero_past(
-            load(simd, log_weights, start, 0.0) + (load(simd, sorted, start, 0.0) - min),
-            start,
-            len,
-        );
-        largest = largest.max(log_product);
-        store(log_product, work, start);
-    }
-    let log_product_scale = largest.reduce_max();
-    let weight_scale = if len > 0 { weights[0] } else { 1.0 };
-    let (mut products, mut tail_weight) = (splat(simd, 0.0), splat(simd, 0.0));
-    for start in starts(len) {
-        let product = zero_past(exp(load(simd, work, start, 0.0) - log_product_scale), start, len);
-        let weight = zero_past(load(simd, weights, start, 0.0) * weight_scale.recip(), start, len);
-        store(product, work, start);
-        store(weight, weights, start);
-        products += product;
-        tail_weight += weight;
-    }
-    let body_product = (-log_product_scale).exp();
-    let cutoff_weight = (min - cutoff).exp() / weight_scale;
-    let total_product = products.reduce_sum() + n_body * body_product;
-    let total_weight = tail_weight.reduce_sum() + cutoff_weight * (n_body + body.excess);
-
-    // The estimate's relative variance is sum (w lik / E - w)^2; here w is scaled by total_weight.
-    let balance = total_weight / total_product;
-    let (mut squares, mut misfit) = (splat(simd, 0.0), splat(simd, 0.0));
-    for start in starts(len) {
-        let weight = load(simd, weights, start, 0.0);
-        let difference = load(simd, work, start, 0.0).mul_sub(balance, weight);
-        squares = weight.mul_add(weight, squares);
-        misfit = difference.mul_add(difference, misfit);
-    }
-    // The sum over the body of (offset + w - w_cutoff)^2.
-    let body_squares = |offset: f64| {
-        n_body * offset * offset
-            + cutoff_weight * (2.0 * offset * body.excess + cutoff_weight * body.squared_excess)
-    };
-    let squares = squares.reduce_sum() + body_squares(cutoff_weight);
-    let misfit = misfit.reduce_sum() + body_squares(cutoff_weight - body_product * balance);
-    let variance = misfit.max(0.0) / (total_weight * total_weight * tail.r_eff);
-
-    let (lppd_base, lppd_rest) = if moments.max - cutoff <= MAX_SPAN {
-        (cutoff, ((body.likelihood - likelihood_shortfall) / n_draws).ln())
-    } else {
-        (moments.max, log_mean_likelihood(simd, column, moments))
-    };
-    let log_weight_scale = if len > 0 { log_weights[0] } else { 0.0 };
-    let elpd_rest = log_product_scale - log_weight_scale - balance.ln();
-    Smoothed {
-        elpd: min + elpd_rest,
-        lppd: lppd_base + lppd_rest,
-        p_loo: (lppd_base - min) + lppd_rest - elpd_rest,
-        pareto_k: fit.map_or(f64::INFINITY, |pareto| pareto.k),
-        n_eff: tail.r_eff * total_weight * total_weight / squares,
-        mcse: variance.ln_1p().sqrt(),
-        status: fit.err().unwrap_or(Status::Ok),
-        log_total_weight: log_weight_scale + total_weight.ln(),
-    }
-}
-
-#[inline(always)]
-fn select_tail<S: Simd>(simd: S, kernel: &mut Kernel, column: &[f64], tail: Tail) {
-    let padded = (tail.len + 1).next_multiple_of(LANES);
-    for buffer in [&mut kernel.tail, &mut kernel.log_weights, &mut kernel.weights, &mut kernel.work]
-    {
-        buffer.resize(padded, 0.0);
-    }
-    smallest_sorted(simd, &mut kernel.selector, column, &mut kernel.tail[..=tail.len]);
-    let cutoff = kernel.tail[tail.len];
-    kernel.tail[tail.len..].fill(cutoff);
-    kernel.tail_len =
-        if tail.drop_ties { kernel.tail.partition_point(|&x| x < cutoff) } else { tail.len };
-    kernel.cutoff = cutoff;
-}
-
-/// Sets the tail's weights: smoothed if the fit succeeds, and raw if not. Also returns the sum over
-/// the tail of 1 - lik / lik_cutoff.
-#[inline(always)]
-fn weigh_tail<S: Simd>(simd: S, kernel: &mut Kernel, min: f64) -> (Result<Pareto, Status>, f64) {
-    let Kernel { tail, log_weights, weights, work: exceedances, fitter, .. } = kernel;
-    let (len, cutoff) = (kernel.tail_len, kernel.cutoff);
-    let largest = -(min - cutoff).exp_m1();
-    let mut shortfalls = splat(simd, 0.0);
-    for start in starts(len) {
-        let x = load(simd, tail, start, 0.0);
-        let log_weight = splat(simd, min) - x;
-        let (weight, shortfall) = (exp(log_weight), -exp_m1(x - cutoff));
-        shortfalls += shortfall;
-        store(log_weight, log_weights, start);
-        store(weight, weights, start);
-        store(weight * (shortfall / largest), exceedances, start);
-    }
-    let fit = if len < MIN_TAIL {
-        Err(Status::TooFewDraws)
-    } else if tail[0] == tail[len - 1] || tail[pareto::quartile_index(len)] == cutoff {
-        Err(Status::TiedTail)
-    } else {
-        pareto::fit(simd, fitter, &exceedances[..len])
-    };
+    let raw = set_raw_weights(simd, kernel, min);
+    let fit = fit_tail(simd, kernel);
     if let Ok(pareto) = fit {
-        let cutoff_weight = (min - cutoff).exp();
-        for start in starts(len) {
-            let exceedance = pareto.quantile(load(simd, &fitter.exponential_quantiles, start, 1.0));
-            let weight = exceedance.min(1.0).mul_add(largest, cutoff_weight).max(f64::MIN_POSITIVE);
-            store(weight, weights, start);
-            store(ln(weight), log_weights, start);
-        }
-        for rank in (0..len).rev().take_while(|&rank| tail[rank] == ZERO_WEIGHT) {
-            (weights[rank], log_weights[rank]) = (0.0, f64::NEG_INFINITY);
-        }
+        set_smoothed_weights(simd, kernel, pareto, min, raw.largest_exceedance);
     }
-    (fit, shortfalls.reduce_sum())
+    let body = sum_body(simd, column, kernel.cutoff, kernel.tail_len);
+    let totals = sum_weights_and_products(simd, kernel, min, &body);
+    let squares = sum_squares(simd, kernel, &body, &totals);
+    let relative_likelihood = body.likelihood - raw.likelihood_shortfall;
+    let lppd = split_lppd(simd, column, moments, kernel.cutoff, relative_likelihood);
+
+    let elpd_above_min = totals.log_product_scale - totals.log_weight_scale - totals.balance.ln();
+    let relative_variance = squares.misfit.max(0.0) / (totals.weight * totals.weight * tail.r_eff);
+    Smoothed {
+        elpd: min + elpd_above_min,
+        lppd: lppd.base + lppd.rest,
+        p_loo: (lppd.base - min) + lppd.rest - elpd_above_min,
+        pareto_k: fit.map_or(f64::INFINITY, |pareto| pareto.k),
+        n_eff: tail.r_eff * totals.weight * totals.weight / squares.weights,
+        mcse: relative_variance.ln_1p().sqrt(),
+        status: fit.err().unwrap_or(Status::Ok),
+        log_total_weight: totals.log_weight_scale + totals.weight.ln(),
+    }
 }
 
 /// Sums over all draws, with those in the tail counted as if they equalled the cutoff.
 struct Body {
+    /// The number of draws outside the tail.
+    count: f64,
     /// Of w / w_cutoff - 1. Centring keeps the MCSE of a near-constant column accurate.
     excess: f64,
     squared_excess: f64,
@@ -213,8 +134,17 @@ struct Body {
     likelihood: f64,
 }
 
+impl Body {
+    /// The sum of (offset + w - w_cutoff)^2 over the draws outside the tail.
+    #[inline(always)]
+    fn squares_about(&self, offset: f64, cutoff_weight: f64) -> f64 {
+        let varying = 2.0 * offset * self.excess + cutoff_weight * self.squared_excess;
+        self.count * offset * offset + cutoff_weight * varying
+    }
+}
+
 #[simd]
-fn sum_body<S: Simd>(simd: S, column: &[f64], cutoff: f64) -> Body {
+fn sum_body<S: Simd>(simd: S, column: &[f64], cutoff: f64, tail_len: usize) -> Body {
     let [mut excess, mut squared_excess, mut likelihood] = [splat(simd, 0.0); 3];
     pipelined(
         simd,
@@ -232,8 +162,117 @@ fn sum_body<S: Simd>(simd: S, column: &[f64], cutoff: f64) -> Body {
     );
     let padding = (column.len().next_multiple_of(LANES) - column.len()) as f64;
     Body {
+        count: (column.len() - tail_len) as f64,
         excess: excess.reduce_sum(),
         squared_excess: squared_excess.reduce_sum(),
         likelihood: likelihood.reduce_sum() - padding,
+    }
+}
+
+/// The two sums whose ratio is the predictive density: of the weights, and of the products
+/// weight x likelihood. Each is scaled so that its largest term is 1.
+struct Totals {
+    log_weight_scale: f64,
+    log_product_scale: f64,
+    /// The sum of the weights.
+    weight: f64,
+    /// That sum, divided by the sum of the products.
+    balance: f64,
+    cutoff_weight: f64,
+    /// The product of every draw outside the tail.
+    body_product: f64,
+}
+
+/// Leaves the tail's scaled weights in `kernel.weights`, and its products in `kernel.work`.
+#[inline(always)]
+fn sum_weights_and_products<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    min: f64,
+    body: &Body,
+) -> Totals {
+    let log_product_scale = set_log_products(simd, kernel, min);
+    let Kernel { tail_len: len, cutoff, ref log_weights, ref mut weights, ref mut work, .. } =
+        *kernel;
+    let (weight_scale, log_weight_scale) =
+        if len > 0 { (weights[0], log_weights[0]) } else { (1.0, 0.0) };
+    let (mut tail_product, mut tail_weight) = (splat(simd, 0.0), splat(simd, 0.0));
+    for start in starts(len) {
+        let product = zero_past(exp(load(simd, work, start, 0.0) - log_product_scale), start, len);
+        let weight = zero_past(load(simd, weights, start, 0.0) * weight_scale.recip(), start, len);
+        store(product, work, start);
+        store(weight, weights, start);
+        tail_product += product;
+        tail_weight += weight;
+    }
+    let body_product = (-log_product_scale).exp();
+    let cutoff_weight = (min - cutoff).exp() / weight_scale;
+    let product = tail_product.reduce_sum() + body.count * body_product;
+    let weight = tail_weight.reduce_sum() + cutoff_weight * (body.count + body.excess);
+    let balance = weight / product;
+    Totals { log_weight_scale, log_product_scale, weight, balance, cutoff_weight, body_product }
+}
+
+/// Writes the tail's log(weight x likelihood) to `kernel.work`, on the scale where it is 0 outside
+/// the tail. Returns the largest over all draws.
+#[inline(always)]
+fn set_log_products<S: Simd>(simd: S, kernel: &mut Kernel, min: f64) -> f64 {
+    let len = kernel.tail_len;
+    let mut largest = splat(simd, 0.0);
+    for start in starts(len) {
+        let log_weight = load(simd, &kernel.log_weights, start, 0.0);
+        let log_lik = load(simd, &kernel.tail, start, 0.0) - min;
+        let log_product = zero_past(log_weight + log_lik, start, len);
+        largest = largest.max(log_product);
+        store(log_product, &mut kernel.work, start);
+    }
+    largest.reduce_max()
+}
+
+/// Sums of squares over all draws, with weights on the scale of [`Totals`].
+struct Squares {
+    /// Of w, for the effective sample size.
+    weights: f64,
+    /// Of w lik / E - w, where E is the estimated density, for its variance.
+    misfit: f64,
+}
+
+#[inline(always)]
+fn sum_squares<S: Simd>(simd: S, kernel: &Kernel, body: &Body, totals: &Totals) -> Squares {
+    let Totals { balance, cutoff_weight, body_product, .. } = *totals;
+    let (mut weights, mut misfit) = (splat(simd, 0.0), splat(simd, 0.0));
+    for start in starts(kernel.tail_len) {
+        let weight = load(simd, &kernel.weights, start, 0.0);
+        let difference = load(simd, &kernel.work, start, 0.0).mul_sub(balance, weight);
+        weights = weight.mul_add(weight, weights);
+        misfit = difference.mul_add(difference, misfit);
+    }
+    let misfit_at_cutoff = cutoff_weight - body_product * balance;
+    Squares {
+        weights: weights.reduce_sum() + body.squares_about(cutoff_weight, cutoff_weight),
+        misfit: misfit.reduce_sum() + body.squares_about(misfit_at_cutoff, cutoff_weight),
+    }
+}
+
+/// The lppd as one of the column's values plus the rest, so that an offset can cancel exactly.
+struct SplitLppd {
+    base: f64,
+    rest: f64,
+}
+
+/// `relative_likelihood` is the sum of lik / lik_cutoff. If [`MAX_SPAN`] has clipped its terms, the
+/// column is read again.
+#[inline(always)]
+fn split_lppd<S: Simd>(
+    simd: S,
+    column: &[f64],
+    moments: &Moments,
+    cutoff: f64,
+    relative_likelihood: f64,
+) -> SplitLppd {
+    if moments.max - cutoff <= MAX_SPAN {
+        SplitLppd { base: cutoff, rest: (relative_likelihood / column.len() as f64).ln() }
+    } else {
+        SplitLppd { base: moments.max, rest: log_mean_likelihood(simd, column, moments) }
     }
 }

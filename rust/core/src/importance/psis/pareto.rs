@@ -1,8 +1,8 @@
 //! The generalised Pareto fit of Zhang and Stephens (2009), with the weak prior on k of Vehtari,
 //! Simpson, Gelman, Yao and Gabry (2024). Positive k is a heavy tail.
 //!
-//! With theta = -k / sigma, the profile likelihood has k(theta) = mean log(1 - theta x). The estimate
-//! of theta is its mean over a grid, weighted by that likelihood.
+//! With theta = -k / sigma, the profile likelihood has k(theta) = mean log(1 - theta x). The
+//! estimate of theta is its mean over a grid, weighted by that likelihood.
 
 use std::f64::consts::LN_2;
 
@@ -13,11 +13,23 @@ use super::Status;
 use crate::math::simd::math::{exp, exp_m1, ln, ln_1p, split_exponent};
 use crate::math::simd::{self, LANES, Vector, for_each, load, splat, starts, store, zero_past};
 
+/// The shortest tail that is fitted, as in R's loo.
 pub const MIN_TAIL: usize = 5;
+/// The grid is scaled by the inverse of the first quartile, and would overflow below this.
 const MIN_QUARTILE: f64 = 1e-300;
 /// Below this |theta|, the log of a product of factors near 1 loses too many digits.
 const NEAR_ZERO: f64 = 1e-2;
+/// The grid has this many points plus the square root of the tail's length, as in R's loo.
+const MIN_GRID_POINTS: usize = 30;
+/// The prior counts as `PRIOR_WEIGHT` draws from a tail whose shape is `PRIOR_K`.
+const PRIOR_K: f64 = 0.5;
 const PRIOR_WEIGHT: f64 = 10.0;
+/// No factor 1 - theta x on the grid is under 2 to the minus this.
+const SMALLEST_FACTOR_BITS: u64 = 14;
+/// A product may move this many powers of two from 1, and still be a normal number.
+const PRODUCT_BITS: u64 = 1020;
+/// The grid is taken two vectors at a time, so that two chains of products overlap.
+const GRID_STEP: usize = 2 * LANES;
 
 /// A fitted distribution for exceedances whose largest is 1.
 #[derive(Clone, Copy)]
@@ -50,12 +62,13 @@ impl Fitter {
             #[inline(always)]
             |rank| -ln(rank / tail_len as f64),
         );
-        let points = 30 + tail_len.isqrt();
+        let points = MIN_GRID_POINTS + tail_len.isqrt();
         if self.grid.len() != points {
+            // Zhang and Stephens's points, for a first quartile of 1 and before adding 1 / max x.
             self.grid = (0..points)
                 .map(|point| (1.0 - (points as f64 / (point as f64 + 0.5)).sqrt()) / 3.0)
                 .collect();
-            self.theta.resize(points.next_multiple_of(2 * LANES), 0.0);
+            self.theta.resize(points.next_multiple_of(GRID_STEP), 0.0);
             self.profile.resize(self.theta.len(), 0.0);
         }
     }
@@ -75,39 +88,70 @@ pub fn fit<S: Simd>(simd: S, fitter: &mut Fitter, exceedances: &[f64]) -> Result
         return Err(Status::TailUnderflow);
     }
     fitter.prepare(simd, exceedances.len());
-    let Fitter { grid, theta, profile, .. } = fitter;
-    let (inverse, points) = (quartile.recip(), grid.len());
-    theta.fill(-1.0);
-    for (theta, point) in theta.iter_mut().zip(grid.iter()) {
-        *theta = 1.0 + point * inverse;
-    }
-    // A factor lies between 2^-14 and 1 + |theta|, so this many can be multiplied without overflow.
-    let exponent_bound = ((1.0 - theta[0]).to_bits() >> 52).saturating_sub(1022).max(14) as usize;
-    let factors = (1020 / exponent_bound).max(1);
-    for (theta, profile) in theta.chunks_exact(2 * LANES).zip(profile.chunks_exact_mut(2 * LANES)) {
-        let thetas = [load(simd, theta, 0, 0.0), load(simd, theta, LANES, 0.0)];
-        let sums = sums_of_logs(thetas, exceedances, factors);
-        for half in 0..2 {
-            let k = sums[half] / count;
-            store((ln(-thetas[half] / k) - k - 1.0) * count, profile, half * LANES);
+    fitter.place_grid(quartile);
+    fitter.profile_grid(simd, exceedances);
+    let Pareto { k, sigma } = profile_at(simd, fitter.mean_theta(simd), exceedances);
+    let shrunk_k = (count * k + PRIOR_WEIGHT * PRIOR_K) / (count + PRIOR_WEIGHT);
+    Ok(Pareto { k: shrunk_k, sigma })
+}
+
+impl Fitter {
+    /// Sets the values of theta, ascending. The padding gets a harmless one.
+    #[inline(always)]
+    fn place_grid(&mut self, quartile: f64) {
+        let inverse = quartile.recip();
+        self.theta.fill(-1.0);
+        for (theta, point) in self.theta.iter_mut().zip(&self.grid) {
+            *theta = 1.0 + point * inverse;
         }
     }
-    for (&theta, profile) in theta[..points].iter().zip(profile.iter_mut()) {
-        if theta.abs() < NEAR_ZERO {
-            let Pareto { k, sigma } = profile_at(simd, theta, exceedances);
-            *profile = count * (-sigma.ln() - k - 1.0);
+
+    /// Sets the profile log-likelihood at each theta.
+    #[inline(always)]
+    fn profile_grid<S: Simd>(&mut self, simd: S, exceedances: &[f64]) {
+        let Self { grid, theta, profile, .. } = self;
+        let count = exceedances.len() as f64;
+        let factors = factors_per_product(theta[0]);
+        let steps = theta.chunks_exact(GRID_STEP).zip(profile.chunks_exact_mut(GRID_STEP));
+        for (theta, profile) in steps {
+            let thetas = [load(simd, theta, 0, 0.0), load(simd, theta, LANES, 0.0)];
+            let sums = sums_of_logs(thetas, exceedances, factors);
+            for half in 0..2 {
+                let k = sums[half] / count;
+                store((ln(-thetas[half] / k) - k - 1.0) * count, profile, half * LANES);
+            }
+        }
+        for (&theta, profile) in theta[..grid.len()].iter().zip(profile) {
+            if theta.abs() < NEAR_ZERO {
+                let Pareto { k, sigma } = profile_at(simd, theta, exceedances);
+                *profile = count * (-sigma.ln() - k - 1.0);
+            }
         }
     }
-    let best = simd::max(simd, &profile[..points]);
-    let (mut mass, mut moment) = (splat(simd, 0.0), splat(simd, 0.0));
-    for start in starts(points) {
-        let weight = zero_past(exp(load(simd, profile, start, 0.0) - best), start, points);
-        mass += weight;
-        moment = weight.mul_add(load(simd, theta, start, 0.0), moment);
+
+    /// The mean of theta over the grid, weighted by the profile likelihood.
+    #[inline(always)]
+    fn mean_theta<S: Simd>(&self, simd: S) -> f64 {
+        let points = self.grid.len();
+        let best = simd::max(simd, &self.profile[..points]);
+        let (mut mass, mut moment) = (splat(simd, 0.0), splat(simd, 0.0));
+        for start in starts(points) {
+            let likelihood = exp(load(simd, &self.profile, start, 0.0) - best);
+            let weight = zero_past(likelihood, start, points);
+            mass += weight;
+            moment = weight.mul_add(load(simd, &self.theta, start, 0.0), moment);
+        }
+        moment.reduce_sum() / mass.reduce_sum()
     }
-    let Pareto { k, sigma } =
-        profile_at(simd, moment.reduce_sum() / mass.reduce_sum(), exceedances);
-    Ok(Pareto { k: (count * k + PRIOR_WEIGHT * 0.5) / (count + PRIOR_WEIGHT), sigma })
+}
+
+/// How many factors 1 - theta x can be multiplied with no overflow or underflow.
+#[inline(always)]
+fn factors_per_product(lowest_theta: f64) -> usize {
+    let largest_factor = 1.0 - lowest_theta;
+    // The exponent field of a number in [1/2, 1) is 1022.
+    let largest_factor_bits = (largest_factor.to_bits() >> 52).saturating_sub(1022);
+    (PRODUCT_BITS / largest_factor_bits.max(SMALLEST_FACTOR_BITS)).max(1) as usize
 }
 
 /// sum log(1 - theta x) as the log of a product: one log per theta, in place of one per term.

@@ -30,6 +30,8 @@ fn left_tail_k<S: Simd>(simd: S, kernel: &mut Kernel, values: &[f64], tail_len: 
     if tail_len < MIN_TAIL || extreme == work[tail_len - 1] {
         return f64::NAN;
     }
-    work.iter_mut().for_each(|value| *value = (cutoff - *value) / (cutoff - extreme));
+    for value in work.iter_mut() {
+        *value = (cutoff - *value) / (cutoff - extreme);
+    }
     fit(simd, fitter, &work[..tail_len]).map_or(f64::NAN, |pareto| pareto.k)
 }

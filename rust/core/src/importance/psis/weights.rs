@@ -5,10 +5,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::{Kernel, Moments, Smoothed, Status, Tail, TailRule, ZERO_WEIGHT, moments, smooth};
-use crate::draws::columns::{Columns, for_each_column, for_each_column_of};
+use crate::draws::columns::{Columns, for_each_column};
 use crate::math::simd::{self, LANES, load, splat, starts, store};
 use crate::runtime::error::{non_finite_name, require_finite};
-use crate::{Result, Runner, invalid};
+use crate::{Error, Result, Runner, invalid};
 
 /// What the columns hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,16 +22,20 @@ pub enum Input {
 /// How far one column's weights can be trusted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Diagnostics {
+    /// See [`Smoothed::pareto_k`].
     pub pareto_k: f64,
+    /// See [`Smoothed::n_eff`].
     pub n_eff: f64,
+    /// The number of draws that the rule gave the tail.
     pub tail_len: usize,
+    /// Whether the tail was fitted.
     pub status: Status,
     /// The log of the sum of the smoothed ratios, which normalising divided out.
     pub log_sum: f64,
 }
 
-/// Smooths every column of `source` into `output`, which holds one column after another. Columns are
-/// numbered from `first` in `rule` and in errors.
+/// Smooths every column of `source` into `output`, which holds one column after another. Columns
+/// are numbered from `first` in `rule` and in errors.
 pub fn log_weights(
     runner: &Runner,
     source: &dyn Columns,
@@ -55,7 +59,10 @@ pub fn log_weights(
         &mut outputs,
         Kernel::default,
         |kernel, index, column, (weights, diagnostics)| {
-            *diagnostics = dispatch!(level, simd => smooth_ratios(simd, kernel, column, input, first + index, rule, weights))?;
+            let unit = first + index;
+            *diagnostics = dispatch!(level, simd => {
+                smooth_ratios(simd, kernel, column, input, unit, rule, weights)
+            })?;
             Ok(())
         },
     )?;
@@ -82,14 +89,7 @@ fn smooth_ratios<S: Simd>(
         );
     }
     let Some(moments) = moments(simd, column) else {
-        if input == Input::LogLik {
-            require_finite("log_lik", column, unit)?;
-        }
-        let draw = column.iter().position(|value| !value.is_finite()).unwrap_or(0);
-        let value = non_finite_name(-column[draw]);
-        return Err(invalid!(
-            "log_ratios has {value} at draw {draw}, column {unit}: a log ratio must be finite, or -inf for a zero weight"
-        ));
+        return Err(non_finite_error(column, input, unit));
     };
     if moments.min == ZERO_WEIGHT {
         return Err(invalid!(
@@ -108,8 +108,24 @@ fn smooth_ratios<S: Simd>(
     })
 }
 
-/// Smooths a column of independent draws and writes its normalised log weights. `None` if a value is
-/// not finite.
+/// Names the first value that is not finite, in a column that holds negated log ratios.
+#[cold]
+fn non_finite_error(column: &[f64], input: Input, unit: usize) -> Error {
+    if input == Input::LogLik
+        && let Err(error) = require_finite("log_lik", column, unit)
+    {
+        return error;
+    }
+    let draw = column.iter().position(|value| !value.is_finite()).unwrap_or(0);
+    let value = non_finite_name(-column[draw]);
+    invalid!(
+        "log_ratios has {value} at draw {draw}, column {unit}: a log ratio must be finite, \
+         or -inf for a zero weight"
+    )
+}
+
+/// Smooths a column of independent draws and writes its normalised log weights. `None` if a value
+/// is not finite.
 #[simd]
 pub fn standard_log_weights<S: Simd>(
     simd: S,
@@ -133,71 +149,81 @@ pub fn to_log_weights<S: Simd>(
     smoothed: &Smoothed,
     log_weights: &mut [f64],
 ) {
-    let Kernel { tail, log_weights: tail_weights, tail_draws, ties_seen, .. } = kernel;
-    let (len, cutoff, total) = (kernel.tail_len, kernel.cutoff, smoothed.log_total_weight);
-    // Which vectors hold a tail draw is unpredictable, so note their masks without branching.
-    tail_draws.resize(column.len().div_ceil(LANES) + 1, 0);
-    let mut n_noted = 0;
-    for start in starts(column.len()) {
-        let x = load(simd, column, start, f64::NAN);
-        let raw = (splat(simd, moments.min) - x) - total;
-        store(
-            x.simd_eq(ZERO_WEIGHT).select(splat(simd, f64::NEG_INFINITY), raw),
-            log_weights,
-            start,
-        );
-        let in_tail = x.simd_le(cutoff).to_bitmask() as usize;
-        tail_draws[n_noted] = (start << LANES) | in_tail;
-        n_noted += usize::from(in_tail != 0);
-    }
-    if smoothed.status != Status::Ok {
-        return;
-    }
-    // Among equal ratios the later draw ranks higher, so walk backwards.
-    let tail = &tail[..len];
-    ties_seen.clear();
-    ties_seen.resize(len + 1, 0);
-    for &noted in tail_draws[..n_noted].iter().rev() {
-        let (start, mut lanes) = (noted >> LANES, noted as u8);
-        while let Some(lane) = lanes.checked_ilog2() {
-            lanes ^= 1 << lane;
-            let draw = start + lane as usize;
-            let first_equal = tail.partition_point(|&x| x < column[draw]);
-            let rank = first_equal + ties_seen[first_equal];
-            ties_seen[first_equal] += 1;
-            if rank < len {
-                log_weights[draw] = tail_weights[rank] - total;
-            }
-        }
+    let log_total = smoothed.log_total_weight;
+    let n_noted = write_raw_weights(simd, kernel, column, moments.min, log_total, log_weights);
+    if smoothed.status == Status::Ok {
+        write_tail_weights(kernel, n_noted, column, log_total, log_weights);
     }
 }
 
-/// For each column, the elpd under the given normalised log weights, and the lppd.
-pub fn elpd_from_weights(
-    runner: &Runner,
-    log_lik: &dyn Columns,
-    log_weights: &dyn Columns,
-) -> Result<Vec<[f64; 2]>> {
-    let (level, n_draws, n_columns) = (runner.level, log_lik.n_draws(), log_lik.n_columns());
-    if (n_draws, n_columns) != (log_weights.n_draws(), log_weights.n_columns()) {
-        return Err(invalid!("the log weights must have the shape of the log-likelihood"));
+/// The draws of one vector that may be in the tail: the vector's start above a mask of its lanes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TailDraws(usize);
+
+impl TailDraws {
+    #[inline(always)]
+    fn new(start: usize, lanes: usize) -> Self {
+        Self((start << LANES) | lanes)
     }
-    let mut results = crate::runtime::memory::filled([0.0; 2], n_columns)?;
-    for_each_column_of(
-        runner,
-        [log_lik, log_weights],
-        0..n_columns,
-        &mut results,
-        || (),
-        |(), index, [log_lik, log_weights], result| {
-            dispatch!(level, simd => {
-            simd::add_scaled(log_weights, 1.0, log_lik);
-            *result = [simd::log_sum_exp(simd, log_weights), simd::log_sum_exp(simd, log_lik) - (n_draws as f64).ln()];
-            simd::sum(simd, log_weights).is_nan()
-        })
-        .then(|| invalid!("observation {index} has a log-likelihood or weight that is NaN"))
-        .map_or(Ok(()), Err)
-        },
-    )?;
-    Ok(results)
+
+    /// Removes and returns the latest draw.
+    #[inline(always)]
+    fn pop(&mut self) -> Option<usize> {
+        let lane = (self.0 as u8).checked_ilog2()?;
+        self.0 ^= 1 << lane;
+        Some((self.0 >> LANES) + lane as usize)
+    }
+}
+
+/// Writes every draw's weight as if none were smoothed. The vectors with a draw at or below the
+/// cutoff are noted in `kernel.tail_draws`, and their number is returned.
+#[inline(always)]
+fn write_raw_weights<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    column: &[f64],
+    min: f64,
+    log_total: f64,
+    log_weights: &mut [f64],
+) -> usize {
+    let Kernel { cutoff, ref mut tail_draws, .. } = *kernel;
+    tail_draws.resize(column.len().div_ceil(LANES) + 1, TailDraws::default());
+    let mut n_noted = 0;
+    for start in starts(column.len()) {
+        let x = load(simd, column, start, f64::NAN);
+        let raw = (splat(simd, min) - x) - log_total;
+        let log_weight = x.simd_eq(ZERO_WEIGHT).select(splat(simd, f64::NEG_INFINITY), raw);
+        store(log_weight, log_weights, start);
+        // Which vectors hold a tail draw is unpredictable, so note them without branching.
+        let in_tail = x.simd_le(cutoff).to_bitmask() as usize;
+        tail_draws[n_noted] = TailDraws::new(start, in_tail);
+        n_noted += usize::from(in_tail != 0);
+    }
+    n_noted
+}
+
+/// Gives each draw in the tail the smoothed weight of its rank.
+#[inline(always)]
+fn write_tail_weights(
+    kernel: &mut Kernel,
+    n_noted: usize,
+    column: &[f64],
+    log_total: f64,
+    log_weights: &mut [f64],
+) {
+    let Kernel { tail, tail_len, log_weights: by_rank, tail_draws, ties_seen, .. } = kernel;
+    let tail = &tail[..*tail_len];
+    ties_seen.clear();
+    ties_seen.resize(tail.len() + 1, 0);
+    // Among equal ratios the later draw ranks higher, so walk backwards.
+    for mut draws in tail_draws[..n_noted].iter().rev().copied() {
+        while let Some(draw) = draws.pop() {
+            let first_equal = tail.partition_point(|&x| x < column[draw]);
+            let rank = first_equal + ties_seen[first_equal];
+            ties_seen[first_equal] += 1;
+            if rank < tail.len() {
+                log_weights[draw] = by_rank[rank] - log_total;
+            }
+        }
+    }
 }

@@ -13,8 +13,13 @@ const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this rounds to an integer n and leaves n + 1023 in the low mantissa bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0 + 1023.0;
+/// At this argument 2^n has an exponent field of zero, so exp gives exactly 0.
+pub const EXP_IS_ZERO: f64 = -709.0;
+/// The largest whole argument whose exp is finite, and the next one.
+const EXP_IS_FINITE: f64 = 709.0;
+const EXP_IS_INFINITE: f64 = 710.0;
 const TWO_TO_52: f64 = 4_503_599_627_370_496.0;
-const MANTISSA_BITS: u64 = (1 << 52) - 1;
+const MANTISSA_MASK: u64 = (1 << 52) - 1;
 
 /// (cosh f - 1) / f^2
 const COSH: [f64; 5] = [
@@ -96,23 +101,22 @@ impl<S: Simd> Reduced<S> {
         let square = f * f;
         let cosh = square.mul_add(polynomial(square, COSH), one);
         let sinh_over_f = square.mul_add(polynomial(square, SINH), one);
-        (
-            two_to_n * f.mul_add(sinh_over_f, cosh),
-            two_to_minus_n.mul_sub((-f).mul_add(sinh_over_f, cosh), one),
-        )
+        let exp_f = f.mul_add(sinh_over_f, cosh);
+        let exp_minus_f = (-f).mul_add(sinh_over_f, cosh);
+        (two_to_n * exp_f, two_to_minus_n.mul_sub(exp_minus_f, one))
     }
 }
 
 /// exp(x); zero below -708.8 and infinite above 709.4.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
-    Reduced::new(x.max(-709.0).min(710.0)).exp()
+    Reduced::new(x.max(EXP_IS_ZERO).min(EXP_IS_INFINITE)).exp()
 }
 
 /// exp(x) - 1, accurate near zero. It saturates at x = 709.
 #[inline(always)]
 pub fn exp_m1<S: Simd>(x: Vector<S>) -> Vector<S> {
-    let reduced = Reduced::new(x.max(-709.0).min(709.0));
+    let reduced = Reduced::new(x.max(EXP_IS_ZERO).min(EXP_IS_FINITE));
     reduced.two_to_n.mul_add(reduced.fraction(), reduced.two_to_n - 1.0)
 }
 
@@ -121,8 +125,9 @@ pub fn exp_m1<S: Simd>(x: Vector<S>) -> Vector<S> {
 pub fn split_exponent<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     let lowest = FRAC_1_SQRT_2.to_bits();
     let bits = x.to_bits() + (1.0_f64.to_bits() - lowest);
+    // As the low mantissa bits of 2^52, the exponent field becomes a float with no conversion.
     let exponent = Vector::from_bits((bits >> 52) | TWO_TO_52.to_bits()) - (TWO_TO_52 + 1023.0);
-    (Vector::from_bits((bits & MANTISSA_BITS) + lowest), exponent)
+    (Vector::from_bits((bits & MANTISSA_MASK) + lowest), exponent)
 }
 
 /// log(x) for a positive, normal, finite x.

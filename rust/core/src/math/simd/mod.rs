@@ -4,41 +4,18 @@
 //! levels differ only in whether a multiply-add is fused.
 
 pub mod math;
+pub mod order;
 pub mod select;
-pub mod sort;
+mod sort;
+#[cfg(test)]
+mod tests;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, f64x8};
 use fearless_simd_macros::simd;
 
 pub const LANES: usize = 8;
 pub type Vector<S> = f64x8<S>;
-
-/// The levels that this CPU can run, by name, best first.
-pub fn available_levels() -> Vec<(&'static str, Level)> {
-    let best = Level::new();
-    #[cfg(target_arch = "x86_64")]
-    let levels = [
-        best.as_avx512().map(|token| ("avx512", Level::Avx512(token))),
-        best.as_avx2().map(|token| ("avx2", Level::Avx2(token))),
-        best.as_sse4_2().map(|token| ("sse4.2", Level::Sse4_2(token))),
-        Some(("baseline", Level::baseline())),
-    ];
-    #[cfg(not(target_arch = "x86_64"))]
-    let levels = [Some(("baseline", best))];
-    levels.into_iter().flatten().collect()
-}
-
-/// The level named by `HELDOUT_SIMD` if this CPU has it, and otherwise the best one.
-pub fn named_level() -> (&'static str, Level) {
-    let levels = available_levels();
-    let wanted = std::env::var("HELDOUT_SIMD").unwrap_or_default();
-    *levels.iter().find(|(name, _)| wanted.eq_ignore_ascii_case(name)).unwrap_or(&levels[0])
-}
-
-pub fn level() -> Level {
-    named_level().1
-}
 
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, value: f64) -> Vector<S> {
@@ -78,7 +55,9 @@ fn store_partial(lanes: [f64; LANES], rest: &mut [f64]) {
 pub fn zero_past<S: Simd>(vector: Vector<S>, start: usize, len: usize) -> Vector<S> {
     let simd = vector.simd;
     let lane = Vector::load_array(simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
-    lane.simd_lt((len - start) as i64 as f64).select(vector, splat(simd, 0.0))
+    // A signed integer converts in one instruction.
+    let n_inside = (len - start) as i64 as f64;
+    lane.simd_lt(n_inside).select(vector, splat(simd, 0.0))
 }
 
 /// The start of each vector in a slice of `len` values.
@@ -144,6 +123,7 @@ pub fn exp_in_place<S: Simd>(simd: S, values: &mut [f64]) {
 /// closure `#[inline(always)]`.
 #[inline(always)]
 pub fn sum_terms<S: Simd>(simd: S, count: usize, term: impl Fn(usize) -> Vector<S>) -> Vector<S> {
+    /// Rounding errors then grow with 128 + count / 128, in place of count.
     const STRETCH: usize = 128;
     let mut total = splat(simd, 0.0);
     for stretch in 0..count.div_ceil(STRETCH) {
@@ -213,7 +193,7 @@ pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
         values,
         f64::NEG_INFINITY,
         #[inline(always)]
-        |x| math::Reduced::new((x - shift).max(-709.0)),
+        |x| math::Reduced::new((x - shift).max(math::EXP_IS_ZERO)),
         #[inline(always)]
         |x| total += x.exp(),
     );
@@ -230,7 +210,12 @@ pub fn log_sum_exp<S: Simd>(simd: S, values: &[f64]) -> f64 {
 /// Hints that `values[index]` will be read soon. The index may be out of bounds.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {
-    let _address = values.as_ptr().wrapping_add(index);
+    prefetch_address(values.as_ptr().wrapping_add(index));
+}
+
+/// Hints that an address will be read soon. It need not be valid.
+#[inline(always)]
+pub fn prefetch_address<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address, and x86-64 always has SSE.
     unsafe {

@@ -10,8 +10,17 @@ use fearless_simd_macros::simd;
 use super::sort::{MIN_LEN, sort_into};
 use super::{LANES, for_each, splat};
 
+/// Pivots come from a sample of this size, the cheapest that the network sorts.
 const SAMPLE: usize = MIN_LEN;
+/// Far more rounds than any column needs, unless its order defeats the samples.
 const MAX_ROUNDS: usize = 12;
+/// The first pivot is this many standard deviations above the rank that is expected to keep just
+/// enough values. A pivot that is too low costs a second pass.
+const PIVOT_MARGIN: f64 = 1.2;
+/// The network has room for one part in this many more than is wanted, since pivots are not exact.
+const SLACK: usize = 6;
+/// The buffer of kept values grows by at most this many at a time.
+const STRETCH: usize = 512 * LANES;
 
 /// Buffers that are reused from column to column.
 #[derive(Default)]
@@ -29,13 +38,13 @@ pub fn smallest_sorted<S: Simd>(
     smallest: &mut [f64],
 ) {
     let wanted = smallest.len();
-    let capacity = (wanted + wanted / 6).next_power_of_two().max(MIN_LEN);
+    let capacity = (wanted + wanted / SLACK).next_power_of_two().max(MIN_LEN);
     let Selector { kept, spare } = selector;
     let (mut count, mut ceiling, mut round) = (values.len(), f64::INFINITY, 0);
     while count > capacity && round < MAX_ROUNDS {
         let candidates = if round == 0 { values } else { &kept[..count] };
         let Some(narrowed) = narrow(simd, candidates, wanted, spare) else { break };
-        (count, ceiling) = narrowed;
+        (count, ceiling) = (narrowed.count, narrowed.pivot);
         std::mem::swap(kept, spare);
         round += 1;
     }
@@ -54,43 +63,57 @@ pub fn smallest_sorted<S: Simd>(
     sort_into(simd, network, smallest);
 }
 
+/// The outcome of one round: `count` values lie below `pivot`.
+struct Narrowed {
+    count: usize,
+    pivot: f64,
+}
+
 /// Copies to `below` the candidates under a pivot that at least `wanted` of them do not exceed.
-/// Returns their number and the pivot.
+/// `None` if the sample holds no such pivot.
 #[inline(always)]
 fn narrow<S: Simd>(
     simd: S,
     candidates: &[f64],
     wanted: usize,
     below: &mut Vec<f64>,
-) -> Option<(usize, f64)> {
+) -> Option<Narrowed> {
     let mut sample: [f64; SAMPLE] =
         std::array::from_fn(|index| candidates[(2 * index + 1) * candidates.len() / (2 * SAMPLE)]);
     let mut pivots = [0.0; SAMPLE];
     sort_into(simd, &mut sample, &mut pivots);
-    let share = wanted as f64 / candidates.len() as f64;
-    let expected = share * SAMPLE as f64;
-    let mut rank =
-        ((expected + 1.2 * (expected * (1.0 - share)).sqrt() + 0.5) as usize).min(SAMPLE - 1);
+    let mut rank = likely_rank(wanted, candidates.len());
     let mut step = 2;
     loop {
         let pivot = pivots[rank];
         let count = keep_below(simd, candidates, pivot, below);
         if count >= wanted || count_at_most(simd, candidates, pivot) >= wanted {
-            return Some((count, pivot));
+            return Some(Narrowed { count, pivot });
         }
         if pivot == pivots[SAMPLE - 1] {
             return None;
         }
-        rank = (rank + step).max(pivots.partition_point(|&other| other <= pivot)).min(SAMPLE - 1);
+        let next_distinct = pivots.partition_point(|&other| other <= pivot);
+        rank = (rank + step).max(next_distinct).min(SAMPLE - 1);
         step *= 2;
     }
+}
+
+/// The rank in the sample below which `wanted` of the candidates probably lie.
+#[inline(always)]
+fn likely_rank(wanted: usize, n_candidates: usize) -> usize {
+    let share = wanted as f64 / n_candidates as f64;
+    let expected = share * SAMPLE as f64;
+    let binomial_sd = (expected * (1.0 - share)).sqrt();
+    let rounded = (expected + PIVOT_MARGIN * binomial_sd + 0.5) as usize;
+    rounded.min(SAMPLE - 1)
 }
 
 /// `below` grows as it fills, since most of a long column is never kept.
 #[simd]
 fn keep_below<S: Simd>(simd: S, values: &[f64], pivot: f64, below: &mut Vec<f64>) -> usize {
     let mut count = 0;
-    for stretch in values.chunks(512 * LANES) {
+    for stretch in values.chunks(STRETCH) {
         below.resize(below.len().max(count + stretch.len()), 0.0);
         let (below, mut vectors) = (&mut below[..], stretch.chunks_exact(S::f64s::LEN));
         for lanes in &mut vectors {

@@ -1,22 +1,37 @@
 //! A bitonic sorting network: branch-free, so no distribution of values is slower than another.
 //!
-//! The values are viewed as rows of four lanes, and each lane holds one quarter of the sorted order.
-//! All but three stages then compare whole rows, with no shuffle.
+//! The values are viewed as rows of four lanes, and each lane holds one quarter of the sorted
+//! order. All but three stages then compare whole rows, with no shuffle.
 
-use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
+use fearless_simd::{f64x4, mask64x4};
 use fearless_simd_macros::simd;
 
 /// The shortest slice that [`sort_into`] takes.
 pub const MIN_LEN: usize = 32;
 type Row = [f64; 4];
+const ODD_LANES: Row = [0.0, 1.0, 0.0, 1.0];
+const HIGH_LANES: Row = [0.0, 0.0, 1.0, 1.0];
 
-/// Sorts `scrambled`, whose length is a power of two of at least [`MIN_LEN`] and which holds no NaN,
-/// and writes the smallest `sorted.len()` values there in ascending order.
+/// Sorts `scrambled`, whose length is a power of two of at least [`MIN_LEN`] and which holds no
+/// NaN, and writes the smallest `sorted.len()` values there in ascending order.
 #[simd]
 pub fn sort_into<S: Simd>(simd: S, scrambled: &mut [f64], sorted: &mut [f64]) {
     assert!(scrambled.len().is_power_of_two() && scrambled.len() >= MIN_LEN);
     let rows = scrambled.as_chunks_mut::<4>().0;
+    sort_each_lane(simd, rows);
+    merge_lane_pairs(simd, rows);
+    merge_halves(simd, rows);
+    for (lane, quarter) in sorted.chunks_mut(rows.len()).enumerate() {
+        for (slot, row) in quarter.iter_mut().zip(rows.iter()) {
+            *slot = row[lane];
+        }
+    }
+}
+
+/// Sorts runs of eight rows, and merges them until each lane is one run.
+#[inline(always)]
+fn sort_each_lane<S: Simd>(simd: S, rows: &mut [Row]) {
     for eight in rows.as_chunks_mut::<8>().0 {
         in_registers(simd, eight, &SORT_EIGHT);
     }
@@ -29,37 +44,43 @@ pub fn sort_into<S: Simd>(simd: S, scrambled: &mut [f64], sorted: &mut [f64]) {
         finish_merge(simd, rows, run / 4);
         run *= 2;
     }
-    // Merge lanes 0 with 1 and 2 with 3, and then the two halves.
-    let odd_lanes = f64x4::load_array(simd, [0.0, 1.0, 0.0, 1.0]).simd_gt(0.5);
-    let high_lanes = f64x4::load_array(simd, [0.0, 0.0, 1.0, 1.0]).simd_gt(0.5);
+}
+
+/// Merges lane 0 with lane 1, and lane 2 with lane 3.
+#[inline(always)]
+fn merge_lane_pairs<S: Simd>(simd: S, rows: &mut [Row]) {
+    let odd_lanes = lane_mask(simd, ODD_LANES);
     let half = rows.len() / 2;
     let (low, high) = rows.split_at_mut(half);
     for (a, b) in low.iter_mut().zip(high.iter_mut().rev()) {
-        let (x, y) = across_lanes(
-            f64x4::load_array_ref(simd, a),
-            swap_pairs(f64x4::load_array_ref(simd, b)),
-            odd_lanes,
-        );
+        let mirrored = swap_pairs(f64x4::load_array_ref(simd, b));
+        let (x, y) = across_lanes(f64x4::load_array_ref(simd, a), mirrored, odd_lanes);
         (*a, *b) = (x.to_array(), swap_pairs(y).to_array());
     }
     finish_merge(simd, rows, half);
+}
+
+/// Merges the run in lanes 0 and 1 with the run in lanes 2 and 3.
+#[inline(always)]
+fn merge_halves<S: Simd>(simd: S, rows: &mut [Row]) {
+    let (odd_lanes, high_lanes) = (lane_mask(simd, ODD_LANES), lane_mask(simd, HIGH_LANES));
+    let half = rows.len() / 2;
     let (low, high) = rows.split_at_mut(half);
     for (a, b) in low.iter_mut().zip(high.iter_mut().rev()) {
-        let (x, y) = across_lanes(
-            f64x4::load_array_ref(simd, a),
-            f64x4::load_array_ref(simd, b).reverse(),
-            high_lanes,
-        );
+        let mirrored = f64x4::load_array_ref(simd, b).reverse();
+        let (x, y) = across_lanes(f64x4::load_array_ref(simd, a), mirrored, high_lanes);
         let y = y.reverse();
-        *a = across_lanes(x, swap_pairs(x), odd_lanes).0.to_array();
-        *b = across_lanes(y, swap_pairs(y), odd_lanes).0.to_array();
+        let (x, _) = across_lanes(x, swap_pairs(x), odd_lanes);
+        let (y, _) = across_lanes(y, swap_pairs(y), odd_lanes);
+        (*a, *b) = (x.to_array(), y.to_array());
     }
     finish_merge(simd, rows, half);
-    for (lane, quarter) in sorted.chunks_mut(rows.len()).enumerate() {
-        for (slot, row) in quarter.iter_mut().zip(rows.iter()) {
-            *slot = row[lane];
-        }
-    }
+}
+
+/// The mask of the lanes that hold a 1.
+#[inline(always)]
+fn lane_mask<S: Simd>(simd: S, lanes: Row) -> mask64x4<S> {
+    f64x4::load_array(simd, lanes).simd_gt(0.5)
 }
 
 /// An optimal 19-comparator network.
@@ -149,49 +170,7 @@ fn swap_pairs<S: Simd>(row: f64x4<S>) -> f64x4<S> {
 
 /// Compares lane by lane; the first result takes the larger value in the `upper` lanes.
 #[inline(always)]
-fn across_lanes<S: Simd>(
-    a: f64x4<S>,
-    b: f64x4<S>,
-    upper: fearless_simd::mask64x4<S>,
-) -> (f64x4<S>, f64x4<S>) {
+fn across_lanes<S: Simd>(a: f64x4<S>, b: f64x4<S>, upper: mask64x4<S>) -> (f64x4<S>, f64x4<S>) {
     let (low, high) = (a.min(b), b.max(a));
     (upper.select(high, low), upper.select(low, high))
-}
-
-/// Buffers for [`stable_order`].
-#[derive(Default)]
-pub struct Sorter {
-    keys: Vec<f64>,
-    sorted: Vec<f64>,
-    order: Vec<usize>,
-}
-
-/// The indices of finite `values` in ascending order of value, with ties in index order.
-///
-/// Each index rides in the low bits of its value through the network. The few neighbours that those
-/// bits could have put out of order are then sorted exactly.
-#[inline(always)]
-pub fn stable_order<'a, S: Simd>(simd: S, sorter: &'a mut Sorter, values: &[f64]) -> &'a [usize] {
-    let Sorter { keys, sorted, order } = sorter;
-    let len = values.len().next_power_of_two().max(MIN_LEN);
-    let index_bits = len as u64 - 1;
-    let truncated = |value: f64| (value + 0.0).to_bits() & !index_bits;
-    keys.clear();
-    keys.extend(
-        values.iter().zip(0..).map(|(&value, index)| f64::from_bits(truncated(value) | index)),
-    );
-    keys.resize(len, f64::INFINITY);
-    sorted.resize(values.len(), 0.0);
-    sort_into(simd, keys, sorted);
-    order.clear();
-    order.extend(sorted.iter().map(|key| (key.to_bits() & index_bits) as usize));
-    for run in order
-        .chunk_by_mut(|&a, &b| truncated(values[a]) == truncated(values[b]))
-        .filter(|run| run.len() > 1)
-    {
-        run.sort_unstable_by(|&a, &b| {
-            (values[a] + 0.0).total_cmp(&(values[b] + 0.0)).then(a.cmp(&b))
-        });
-    }
-    order
 }

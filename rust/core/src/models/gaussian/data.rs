@@ -1,10 +1,11 @@
-//! The rows of a linear model with their noise, and their whitening.
+//! The rows of a linear model, and their whitening.
 //!
 //! A whitened row is [x, y, a]: covariates and response with unit noise, then the row's part in a
 //! weighted sum of responses. Buffers hold such rows end to end.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{MatMut, MatRef};
 
+use super::noise::{Block, Noise};
 use crate::math::linalg;
 use crate::math::linalg::LogProduct;
 use crate::math::simd::{LANES, add_scaled, prefetch};
@@ -16,96 +17,12 @@ use crate::{Result, Runner, invalid};
 pub(super) const BATCH: usize = 256;
 /// A unit's rows are scattered, so memory is asked for them this early.
 const ROWS_AHEAD: usize = 4;
-const INDEPENDENT: usize = usize::MAX;
 
-struct Block {
-    rows: Vec<usize>,
-    covariance: Vec<f64>,
-    precision: Mat<f64>,
-}
-
-/// The noise of each row: independent, except within blocks.
-pub struct Noise {
-    variances: Vec<f64>,
-    blocks: Vec<Block>,
-    /// Each row's block and position in it. Empty while there are no blocks.
-    place: Vec<(usize, usize)>,
-}
-
-impl Noise {
-    pub fn independent(variances: Vec<f64>) -> Result<Self> {
-        match variances.iter().position(|variance| !(variance.is_normal() && *variance > 0.0)) {
-            Some(row) => Err(invalid!(
-                "noise_var must be finite and positive, got {} at row {row}",
-                variances[row]
-            )),
-            None => Ok(Self { variances, blocks: Vec::new(), place: Vec::new() }),
-        }
-    }
-
-    /// Gives `rows` this covariance matrix in place of their variances.
-    pub fn correlate(&mut self, rows: Vec<usize>, covariance: Vec<f64>) -> Result<()> {
-        let (number, len, n_rows) = (self.blocks.len(), rows.len(), self.variances.len());
-        if len == 0 || covariance.len() != len * len {
-            return Err(invalid!(
-                "noise block {number} has {len} rows, so it needs a {len} x {len} covariance"
-            ));
-        }
-        self.place.resize(n_rows, (INDEPENDENT, 0));
-        for (position, &row) in rows.iter().enumerate() {
-            match self.place.get_mut(row) {
-                Some(place @ (INDEPENDENT, _)) => *place = (number, position),
-                Some((other, _)) => {
-                    return Err(invalid!(
-                        "row {row} is in noise block {other} and again in block {number}"
-                    ));
-                }
-                None => {
-                    return Err(invalid!(
-                        "noise block {number} has row {row}, but there are {n_rows} rows"
-                    ));
-                }
-            }
-        }
-        crate::runtime::memory::require_room(4 * len * len)?;
-        let matrix = MatRef::from_row_major_slice(&covariance, len, len);
-        let mut root = matrix.to_owned();
-        if !is_symmetric(matrix) || linalg::cholesky(root.as_mut()).is_none() {
-            return Err(invalid!(
-                "the covariance of noise block {number} must be finite, symmetric and positive definite"
-            ));
-        }
-        let precision = linalg::gram(linalg::invert_lower(root.as_ref()).transpose());
-        self.blocks.push(Block { rows, covariance, precision });
-        Ok(())
-    }
-
-    pub fn is_correlated(&self) -> bool {
-        !self.blocks.is_empty()
-    }
-
-    fn block_of(&self, row: usize) -> Option<&Block> {
-        self.place.get(row).and_then(|place| self.blocks.get(place.0))
-    }
-
-    /// The same for rows that share a block, and for no others.
-    pub(super) fn atom(&self, row: usize) -> usize {
-        self.block_of(row).map_or(row, |block| block.rows[0])
-    }
-
-    /// The rows that share `row`'s block, or `row` alone.
-    pub(super) fn atom_rows<'a>(&'a self, row: &'a usize) -> &'a [usize] {
-        self.block_of(*row).map_or(std::slice::from_ref(row), |block| &block.rows)
-    }
-}
-
-/// False if an entry is not finite.
-pub(super) fn is_symmetric(matrix: MatRef<f64>) -> bool {
-    let close = |a: usize, b: usize| {
-        (matrix[(a, b)] - matrix[(b, a)]).abs()
-            <= 1e-8 * (matrix[(a, a)] * matrix[(b, b)]).abs().sqrt()
-    };
-    (0..matrix.nrows()).all(|a| (0..=a).all(|b| close(a, b)))
+/// A row of the data, with its weight in a sum of responses.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub row: usize,
+    pub weight: f64,
 }
 
 /// How rows that cut a noise block relate to the rest of it.
@@ -144,6 +61,7 @@ impl Data {
         Ok(Self { n_parameters, design, y, noise })
     }
 
+    /// The number of observations.
     pub fn n_rows(&self) -> usize {
         self.y.len()
     }
@@ -155,41 +73,44 @@ impl Data {
 
     /// Called only once the factorisation has failed, to save a pass over a sound design.
     pub(super) fn require_finite_design(&self) -> Result<()> {
-        self.design.iter().position(|value| !value.is_finite()).map_or(Ok(()), |at| {
-            let (row, column) = (at / self.n_parameters, at % self.n_parameters);
-            Err(invalid!(
-                "design has {} at row {row}, column {column}",
-                non_finite_name(self.design[at])
-            ))
-        })
+        let Some(at) = self.design.iter().position(|value| !value.is_finite()) else {
+            return Ok(());
+        };
+        let (row, column) = (at / self.n_parameters, at % self.n_parameters);
+        let value = non_finite_name(self.design[at]);
+        Err(invalid!("design has {value} at row {row}, column {column}"))
     }
 
     fn covariates(&self, row: usize) -> &[f64] {
         &self.design[row * self.n_parameters..][..self.n_parameters]
     }
 
-    /// Appends the whitened form of `rows`, each with its weight in a sum of responses, and returns the
-    /// root determinant of their noise. Rows of one block must be adjacent. Whenever the buffer is full
-    /// it goes to `spill`, which may empty it.
+    #[inline]
+    fn prefetch_row(&self, row: usize) {
+        for at in (0..self.n_parameters).step_by(LANES) {
+            prefetch(&self.design, row * self.n_parameters + at);
+        }
+        prefetch(&self.y, row);
+        prefetch(&self.noise.variances, row);
+    }
+
+    /// Appends the whitened form of `rows`, and returns the root determinant of their noise. Rows
+    /// of one block must be adjacent. Whenever the buffer is full it goes to `spill`, which may
+    /// empty it.
     pub(super) fn whiten(
         &self,
-        rows: &[(usize, f64)],
+        rows: &[Entry],
         given: Given,
         buffer: &mut Vec<f64>,
         mut spill: impl FnMut(&mut Vec<f64>) -> Result<()>,
     ) -> Result<LogProduct> {
         let (mut sds, mut done) = (LogProduct::default(), 0);
-        for atom in rows.chunk_by(|a, b| self.noise.atom(a.0) == self.noise.atom(b.0)) {
+        for atom in rows.chunk_by(|a, b| self.noise.atom(a.row) == self.noise.atom(b.row)) {
             done += atom.len();
-            if let Some((ahead, _)) = rows.get(done + ROWS_AHEAD) {
-                (0..self.n_parameters)
-                    .step_by(LANES)
-                    .for_each(|at| prefetch(&self.design, ahead * self.n_parameters + at));
-                [&self.y, &self.noise.variances]
-                    .into_iter()
-                    .for_each(|values| prefetch(values, *ahead));
+            if let Some(ahead) = rows.get(done + ROWS_AHEAD) {
+                self.prefetch_row(ahead.row);
             }
-            let (row, weight) = atom[0];
+            let Entry { row, weight } = atom[0];
             if let Some(block) = self.noise.block_of(row) {
                 sds.add_log(0.5 * self.whiten_block(block, atom, given, buffer)?);
             } else {
@@ -211,37 +132,39 @@ impl Data {
     fn whiten_block(
         &self,
         block: &Block,
-        rows: &[(usize, f64)],
+        rows: &[Entry],
         given: Given,
         buffer: &mut Vec<f64>,
     ) -> Result<f64> {
-        let (len, width, p, start) = (rows.len(), self.width(), self.n_parameters, buffer.len());
-        let position = |index: usize| self.noise.place[rows[index].0].1;
+        let (len, width, start) = (rows.len(), self.width(), buffer.len());
+        // First the rows' own part of C or W, and then its Cholesky factor.
         let mut root = filled(0.0, len * len)?;
         buffer.resize(start + len * width, 0.0);
-        for (index, (target, root)) in
-            buffer[start..].chunks_exact_mut(width).zip(root.chunks_exact_mut(len)).enumerate()
+        let targets = buffer[start..].chunks_exact_mut(width);
+        for ((entry, target), root_row) in rows.iter().zip(targets).zip(root.chunks_exact_mut(len))
         {
-            let mut add = |factor: f64, row: usize| {
-                add_scaled(target, factor, self.covariates(row));
-                target[p] += factor * self.y[row];
+            let position = self.noise.position_in_block(entry.row);
+            let matrix_row = match given {
+                Given::Nothing => {
+                    self.add_row(target, 1.0, entry.row);
+                    &block.covariance[position * block.rows.len()..][..block.rows.len()]
+                }
+                Given::OtherRows => {
+                    let precision = block.precision.col_as_slice(position);
+                    for (&factor, &row) in precision.iter().zip(&block.rows) {
+                        self.add_row(target, factor, row);
+                    }
+                    target[width - 1] = entry.weight;
+                    precision
+                }
             };
-            let matrix_row = if given == Given::Nothing {
-                add(1.0, rows[index].0);
-                &block.covariance[position(index) * block.rows.len()..][..block.rows.len()]
-            } else {
-                let precision = block.precision.col_as_slice(position(index));
-                precision.iter().zip(&block.rows).for_each(|(&factor, &row)| add(factor, row));
-                target[p + 1] = rows[index].1;
-                precision
-            };
-            root.iter_mut()
-                .enumerate()
-                .for_each(|(other, entry)| *entry = matrix_row[position(other)]);
+            for (value, other) in root_row.iter_mut().zip(rows) {
+                *value = matrix_row[self.noise.position_in_block(other.row)];
+            }
         }
         let mut root = MatMut::from_column_major_slice_mut(&mut root, len, len);
         let log_det = linalg::cholesky(root.as_mut()).ok_or_else(|| {
-            invalid!("the noise covariance at row {} is too near singular", rows[0].0)
+            invalid!("the noise covariance at row {} is too near singular", rows[0].row)
         })?;
         linalg::solve_lower(
             root.as_ref(),
@@ -250,11 +173,18 @@ impl Data {
         Ok(if given == Given::Nothing { log_det } else { -log_det })
     }
 
-    /// Whitens `rows` a batch at a time for `consume`, and returns the log determinant of their noise.
+    /// Adds `factor` times a row's [x, y] to the start of `target`.
+    #[inline]
+    fn add_row(&self, target: &mut [f64], factor: f64, row: usize) {
+        add_scaled(target, factor, self.covariates(row));
+        target[self.n_parameters] += factor * self.y[row];
+    }
+
+    /// Whitens `rows` in batches for `consume`, and returns the log determinant of their noise.
     pub(super) fn stream(
         &self,
         runner: &Runner,
-        rows: &[(usize, f64)],
+        rows: &[Entry],
         given: Given,
         buffer: &mut Vec<f64>,
         mut consume: impl FnMut(MatRef<f64>),
@@ -277,8 +207,17 @@ impl Data {
         MatRef::from_column_major_slice(buffer, self.width(), buffer.len() / self.width())
     }
 
+    /// The atoms of all the rows, ascending.
+    pub(super) fn atoms(&self) -> Vec<usize> {
+        (0..self.n_rows()).filter(|&row| self.noise.atom(row) == row).collect()
+    }
+
     /// The rows of these atoms, ready for whitening.
-    pub(super) fn rows_of(&self, atoms: &[usize]) -> Vec<(usize, f64)> {
-        atoms.iter().flat_map(|atom| self.noise.atom_rows(atom)).map(|&row| (row, 0.0)).collect()
+    pub(super) fn rows_of(&self, atoms: &[usize]) -> Vec<Entry> {
+        atoms
+            .iter()
+            .flat_map(|atom| self.noise.atom_rows(atom))
+            .map(|&row| Entry { row, weight: 0.0 })
+            .collect()
     }
 }

@@ -1,13 +1,13 @@
 //! Exact leave-unit-out by downdating.
 //!
 //! In coordinates where the posterior precision is I, a unit with rows Z and residuals e leaves the
-//! precision I - Z'Z, and its own predictive precision is I - Z Z'. The smaller of the two is factored.
-//! Both have the determinant that measures how much the subtraction cancels; a unit where it is too
-//! small is handed to [`super::refactor`].
+//! precision I - Z'Z, and its own predictive precision is I - Z Z'. The smaller of the two is
+//! factored. Both have the determinant that measures how much the subtraction cancels; a unit where
+//! it is too small is handed to [`super::refactor`].
 
 use faer::{Mat, MatMut, MatRef};
 
-use super::data::{BATCH, Given};
+use super::data::{BATCH, Entry, Given};
 use super::{Model, Units};
 use crate::math::linalg;
 use crate::math::linalg::LogProduct;
@@ -17,6 +17,8 @@ use crate::{Result, Runner};
 
 /// The error that a downdate may have, relative to the unit's log density.
 const TOLERANCE: f64 = 1e-11;
+/// Above this determinant a downdate loses at most one bit, so factoring afresh would gain nothing.
+const HARMLESS_DET: f64 = 0.5;
 
 /// What the other rows say of a unit. All NaN if they leave the model singular.
 #[derive(Clone, Copy, Debug)]
@@ -39,8 +41,8 @@ impl Prediction {
     }
 }
 
-/// The products among e and a under a unit's predictive precision's inverse, and that precision's
-/// determinant.
+/// The determinant of a unit's predictive precision P, and the products e'P^-1 e, a'P^-1 e and
+/// a'P^-1 a of its residuals e and its weights a.
 struct Products {
     det: f64,
     ee: f64,
@@ -56,28 +58,51 @@ struct Scratch {
     noise_roots: Vec<LogProduct>,
 }
 
+/// Consecutive units that are downdated together.
+struct Task<'a> {
+    units: &'a Units,
+    first: usize,
+    predictions: &'a mut [Prediction],
+}
+
+impl<'a> Task<'a> {
+    /// Cuts the units into tasks of about [`BATCH`] rows.
+    fn split(units: &'a Units, mut rest: &'a mut [Prediction]) -> Vec<Self> {
+        let mut tasks = Vec::new();
+        let (mut first, mut n_rows) = (0, 0);
+        for unit in 0..units.len() {
+            n_rows += units.rows(unit).len();
+            let end = unit + 1;
+            if n_rows >= BATCH || end == units.len() {
+                let (predictions, later) = rest.split_at_mut(end - first);
+                tasks.push(Self { units, first, predictions });
+                (rest, first, n_rows) = (later, end, 0);
+            }
+        }
+        tasks
+    }
+
+    /// Each unit's rows, and the place for its prediction.
+    fn each_unit(&mut self) -> impl Iterator<Item = (&'a [Entry], &mut Prediction)> {
+        let units = self.units;
+        let numbers = self.first..self.first + self.predictions.len();
+        numbers.map(|unit| units.rows(unit)).zip(self.predictions.iter_mut())
+    }
+}
+
 impl Model {
+    /// Predicts each unit from all the rows outside it.
     pub fn leave_out(&self, runner: &Runner, units: &Units) -> Result<Vec<Prediction>> {
         require_room(4 * runner.threads_for(usize::MAX) * self.data.width().pow(2))?;
         let mut predictions = filled(Prediction::NONE, units.len())?;
-        let (mut tasks, mut rest, mut first) = (Vec::new(), &mut predictions[..], 0);
-        while !rest.is_empty() {
-            let mut n_rows = 0;
-            let full = (first..units.len()).position(|unit| {
-                n_rows += units.rows(unit).len();
-                n_rows >= BATCH
-            });
-            let task;
-            (task, rest) = rest.split_at_mut(full.map_or(units.len() - first, |last| last + 1));
-            first += task.len();
-            tasks.push((first - task.len(), task));
-        }
-        let cells = units.n_entries() * self.data.width();
         runner.for_each_nested(
-            cells,
-            tasks.into_iter(),
+            units.n_entries() * self.data.width(),
+            Task::split(units, &mut predictions).into_iter(),
             Scratch::default,
-            |serial, scratch, (first, task)| self.downdate(serial, scratch, units, first, task),
+            |serial, scratch, mut task| {
+                self.downdate_small_units(scratch, &mut task)?;
+                self.downdate_large_units(serial, scratch, &mut task)
+            },
         )?;
         let cancelled: Vec<usize> =
             (0..units.len()).filter(|&unit| predictions[unit].log_density.is_nan()).collect();
@@ -85,66 +110,76 @@ impl Model {
         Ok(predictions)
     }
 
-    /// Sets the predictions of the units from `first` on, except where downdating would cancel.
-    fn downdate(
+    /// Units with no more rows than there are parameters. One product standardises them all.
+    fn downdate_small_units(&self, scratch: &mut Scratch, task: &mut Task) -> Result<()> {
+        let Scratch { whitened, standardised, square, noise_roots } = scratch;
+        let (p, width) = (self.mean.len(), self.data.width());
+        whitened.clear();
+        noise_roots.clear();
+        for (rows, _) in task.each_unit().filter(|(rows, _)| rows.len() <= p) {
+            noise_roots.push(self.data.whiten(rows, Given::OtherRows, whitened, |_| Ok(()))?);
+        }
+        self.standardised(self.data.as_columns(whitened), standardised);
+
+        let mut rest = &standardised[..];
+        let small_units = task.each_unit().filter(|(rows, _)| rows.len() <= p);
+        for ((rows, prediction), &noise_root) in small_units.zip(noise_roots.iter()) {
+            let (own, later) = rest.split_at(rows.len() * width);
+            rest = later;
+            let products = match rows.len() {
+                1 => one_row(own),
+                _ => few_rows(self.data.as_columns(own), square),
+            };
+            *prediction = self.prediction(products, rows.len(), noise_root);
+        }
+        Ok(())
+    }
+
+    /// Units with more rows than there are parameters, each streamed into its Gram matrix.
+    fn downdate_large_units(
         &self,
         runner: &Runner,
         scratch: &mut Scratch,
-        units: &Units,
-        first: usize,
-        predictions: &mut [Prediction],
+        task: &mut Task,
     ) -> Result<()> {
-        let Scratch { whitened, standardised, square, noise_roots } = scratch;
+        let Scratch { whitened, standardised, .. } = scratch;
         let (p, width) = (self.mean.len(), self.data.width());
-        let floor = (self.rounding / TOLERANCE).min(0.5);
-        let finish =
-            |products: Option<Products>, len: usize, mut root_det: LogProduct| match products {
-                Some(Products { det, ee, ae, aa }) if det >= floor => {
-                    root_det.multiply(det.sqrt().recip());
-                    Prediction {
-                        log_density: -0.5 * (len as f64 * LN_2PI + ee) - root_det.value(),
-                        residual: ae,
-                        variance: aa,
-                    }
-                }
-                _ => Prediction::NONE,
-            };
-        let rows_of = |offset: usize| units.rows(first + offset);
-
-        whitened.clear();
-        noise_roots.clear();
-        let small = (0..predictions.len()).filter(|&offset| rows_of(offset).len() <= p);
-        for offset in small.clone() {
-            noise_roots.push(self.data.whiten(
-                rows_of(offset),
-                Given::OtherRows,
-                whitened,
-                |_| Ok(()),
-            )?);
-        }
-        self.standardised(self.data.as_columns(whitened), standardised);
-        let mut rest = &standardised[..];
-        for (offset, &noise_root) in small.zip(noise_roots.iter()) {
-            let (len, own);
-            len = rows_of(offset).len();
-            (own, rest) = rest.split_at(len * width);
-            let products =
-                if len == 1 { one_row(own) } else { few_rows(self.data.as_columns(own), square) };
-            predictions[offset] = finish(products, len, noise_root);
-        }
-
-        for offset in (0..predictions.len()).filter(|&offset| rows_of(offset).len() > p) {
+        for (rows, prediction) in task.each_unit().filter(|(rows, _)| rows.len() > p) {
             let mut negated = Mat::zeros(width, width);
             let noise_log_det =
-                self.data.stream(runner, rows_of(offset), Given::OtherRows, whitened, |rows| {
-                    linalg::add_gram(negated.as_mut(), -1.0, self.standardised(rows, standardised));
+                self.data.stream(runner, rows, Given::OtherRows, whitened, |batch| {
+                    linalg::add_gram(
+                        negated.as_mut(),
+                        -1.0,
+                        self.standardised(batch, standardised),
+                    );
                 })?;
             let mut noise_root = LogProduct::default();
             noise_root.add_log(0.5 * noise_log_det);
-            predictions[offset] =
-                finish(many_rows(negated.as_mut()), rows_of(offset).len(), noise_root);
+            *prediction = self.prediction(many_rows(negated.as_mut()), rows.len(), noise_root);
         }
         Ok(())
+    }
+
+    /// [`Prediction::NONE`] if the downdate cancelled too much. `noise_root` is the root of the
+    /// determinant of the rows' noise.
+    #[inline]
+    fn prediction(
+        &self,
+        products: Option<Products>,
+        n_rows: usize,
+        noise_root: LogProduct,
+    ) -> Prediction {
+        let is_accurate = |det: f64| det >= HARMLESS_DET || det >= self.rounding / TOLERANCE;
+        match products {
+            Some(Products { det, ee, ae, aa }) if is_accurate(det) => {
+                let mut root_det = noise_root;
+                root_det.multiply(det.sqrt().recip());
+                let log_density = -0.5 * (n_rows as f64 * LN_2PI + ee) - root_det.value();
+                Prediction { log_density, residual: ae, variance: aa }
+            }
+            _ => Prediction::NONE,
+        }
     }
 
     fn standardised<'a>(&self, rows: MatRef<f64>, buffer: &'a mut Vec<f64>) -> MatRef<'a, f64> {
@@ -158,6 +193,7 @@ impl Model {
     }
 }
 
+/// For one row [z, e, a], the precision is the number 1 - z'z.
 fn one_row(row: &[f64]) -> Option<Products> {
     let (z, &[e, a]) = row.split_last_chunk()?;
     let precision = 1.0 - z.iter().map(|z| z * z).sum::<f64>();
@@ -190,7 +226,9 @@ fn few_rows(rows: MatRef<f64>, buffer: &mut Vec<f64>) -> Option<Products> {
 fn many_rows(negated: MatMut<f64>) -> Option<Products> {
     let p = negated.nrows() - 2;
     let (mut precision, _, mut sides, corner) = negated.split_at_mut(p, p);
-    (0..p).for_each(|at| precision[(at, at)] += 1.0);
+    for at in 0..p {
+        precision[(at, at)] += 1.0;
+    }
     let log_det = linalg::cholesky(precision.as_mut())?;
     linalg::solve_lower(precision.as_ref(), sides.as_mut().transpose_mut());
     let product = |a: usize, b: usize| {

@@ -6,7 +6,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::data::Given;
+use super::data::{Entry, Given};
 use super::{Model, Units};
 use crate::draws::columns::padded_stride;
 use crate::math::simd::{LANES, load, splat, store};
@@ -17,6 +17,8 @@ use crate::{Result, Runner, invalid};
 
 /// Draws per step: enough independent sums to keep the multipliers busy.
 const STEP: usize = 4 * LANES;
+/// A task writes about this many values, which outweighs the cost of handing it out.
+const VALUES_PER_TASK: usize = 16 * 1024;
 
 /// Parameter draws, stored by parameter.
 pub struct Draws {
@@ -27,18 +29,17 @@ pub struct Draws {
 }
 
 impl Draws {
+    /// The number of draws.
     pub fn n_draws(&self) -> usize {
         self.n_draws
     }
 
     /// `draws` holds one draw of `n_parameters` values after another.
     pub fn new(draws: &[f64], n_parameters: usize) -> Result<Self> {
-        let n_draws = draws
-            .len()
-            .checked_div(n_parameters)
-            .filter(|&n_draws| n_draws > 0 && n_draws * n_parameters == draws.len());
-        let n_draws =
-            n_draws.ok_or_else(|| invalid!("draws must be draws x {n_parameters} parameters"))?;
+        if draws.is_empty() || !draws.len().is_multiple_of(n_parameters) {
+            return Err(invalid!("draws must be draws x {n_parameters} parameters"));
+        }
+        let n_draws = draws.len() / n_parameters;
         let stride = padded_stride(n_draws.next_multiple_of(STEP));
         let mut values = filled(0.0, stride * n_parameters)?;
         for (draw, row) in draws.chunks_exact(n_parameters).enumerate() {
@@ -79,19 +80,16 @@ pub fn add_log_lik<S: Simd>(
         }
         for (part, residual) in residuals.into_iter().enumerate() {
             if part * LANES < target.len() {
-                store(
-                    (residual * -0.5)
-                        .mul_add(residual, load(simd, target, part * LANES, 0.0) + constant),
-                    target,
-                    part * LANES,
-                );
+                let before = load(simd, target, part * LANES, 0.0) + constant;
+                store((residual * -0.5).mul_add(residual, before), target, part * LANES);
             }
         }
     }
 }
 
 impl Model {
-    /// Writes log p(unit | theta, the other rows) for the `chosen` units, one unit's draws after another.
+    /// Writes log p(unit | theta, the other rows) for the `chosen` units. The output holds one
+    /// unit's draws after another.
     pub fn log_lik(
         &self,
         runner: &Runner,
@@ -106,19 +104,42 @@ impl Model {
         {
             return Err(invalid!("the draws, units and output do not fit this model"));
         }
-        let (level, per_task) = (runner.level, (16 * 1024 / draws.n_draws).max(1));
-        let cells = output.len() * (units.n_entries() / units.len().max(1));
-        runner.for_each_nested(cells, output.chunks_mut(per_task * draws.n_draws).enumerate(), Vec::new, |serial, buffer, (task, columns)| {
-            for (unit, column) in (chosen.start + task * per_task..).zip(columns.chunks_mut(draws.n_draws)) {
-                column.fill(0.0);
-                let log_det = self.data.stream(serial, units.rows(unit), Given::OtherRows, buffer, |rows| {
-                    for row in rows.col_iter().filter_map(|row| row.try_as_col_major()) {
-                        dispatch!(level, simd => add_log_lik(simd, draws, row.as_slice(), -0.5 * LN_2PI, column));
-                    }
-                })?;
-                column.iter_mut().for_each(|value| *value -= 0.5 * log_det);
+        let n_draws = draws.n_draws;
+        let units_per_task = (VALUES_PER_TASK / n_draws).max(1);
+        let rows_per_unit = units.n_entries() / units.len().max(1);
+        runner.for_each_nested(
+            output.len() * rows_per_unit,
+            output.chunks_mut(units_per_task * n_draws).enumerate(),
+            Vec::new,
+            |serial, buffer, (task, columns)| {
+                let first = chosen.start + task * units_per_task;
+                for (unit, column) in (first..).zip(columns.chunks_mut(n_draws)) {
+                    self.unit_log_lik(serial, draws, units.rows(unit), buffer, column)?;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    fn unit_log_lik(
+        &self,
+        runner: &Runner,
+        draws: &Draws,
+        rows: &[Entry],
+        buffer: &mut Vec<f64>,
+        column: &mut [f64],
+    ) -> Result<()> {
+        column.fill(0.0);
+        let noise_log_det = self.data.stream(runner, rows, Given::OtherRows, buffer, |batch| {
+            for row in batch.col_iter().filter_map(|row| row.try_as_col_major()) {
+                dispatch!(runner.level, simd => {
+                    add_log_lik(simd, draws, row.as_slice(), -0.5 * LN_2PI, column)
+                });
             }
-            Ok(())
-        })
+        })?;
+        for value in column {
+            *value -= 0.5 * noise_log_det;
+        }
+        Ok(())
     }
 }

@@ -1,13 +1,17 @@
-//! Leave-unit-out without subtraction, for units that hold nearly all the information on a parameter.
+//! Leave-unit-out without subtraction, for units that alone all but determine a parameter.
 //!
 //! Each gets a QR factorisation of all the other rows, as a refit would. The work is shared by
 //! halving the list of units: a row is absorbed once per level, not once per unit.
 
-use super::data::Given;
+use faer::MatRef;
+
+use super::data::{Entry, Given};
+use super::factor::{factor_stably, n_accumulators};
 use super::root::Root;
-use super::{Model, Prediction, Units, all_atoms, factor_stably, n_accumulators};
+use super::{Model, Prediction, Units};
 use crate::math::linalg;
 use crate::math::special::LN_2PI;
+use crate::runtime::memory::require_room;
 use crate::{Result, Runner, invalid};
 
 impl Model {
@@ -21,18 +25,12 @@ impl Model {
         if chosen.is_empty() {
             return Ok(());
         }
-        // One root per level of halving, besides the accumulators.
-        crate::runtime::memory::require_room(
-            (chosen.len().ilog2() as usize + 4 + n_accumulators(self.mean.len()))
-                * self.data.width().pow(2),
-        )?;
+        // One root per level of halving, besides the accumulators and a few working copies.
+        let n_roots = chosen.len().ilog2() as usize + n_accumulators(self.mean.len()) + 4;
+        require_room(n_roots * self.data.width().pow(2))?;
         let touched = self.atoms_of(units, chosen);
-        let root = factor_stably(
-            runner,
-            &self.data,
-            &self.prior,
-            &without(&all_atoms(&self.data), &touched),
-        )?;
+        let untouched = without(&self.data.atoms(), &touched);
+        let root = factor_stably(runner, &self.data, &self.prior, &untouched)?;
         self.descend(runner, units, chosen, root, &touched, predictions)
     }
 
@@ -42,83 +40,91 @@ impl Model {
         runner: &Runner,
         units: &Units,
         chosen: &[usize],
-        root: Root,
+        mut root: Root,
         touched: &[usize],
         predictions: &mut [Prediction],
     ) -> Result<()> {
         runner.check_interrupt()?;
         if let &[unit] = chosen {
-            predictions[unit] = self.predict(runner, root, touched, units.rows(unit))?;
+            let held_out = units.rows(unit);
+            self.absorb(runner, &mut root, &self.block_mates(touched, held_out))?;
+            predictions[unit] = self.predict(runner, &root, held_out)?;
             return Ok(());
         }
         let (left, right) = chosen.split_at(chosen.len() / 2);
         for (half, mut root) in [(left, root.clone()), (right, root)] {
             let still_out = self.atoms_of(units, half);
             let rows = self.data.rows_of(&without(touched, &still_out));
-            self.data.stream(runner, &rows, Given::Nothing, &mut Vec::new(), |rows| {
-                root.absorb(runner.level, rows)
-            })?;
+            self.absorb(runner, &mut root, &rows)?;
             self.descend(runner, units, half, root, &still_out, predictions)?;
         }
         Ok(())
     }
 
-    fn predict(
-        &self,
-        runner: &Runner,
-        mut root: Root,
-        touched: &[usize],
-        held_out: &[(usize, f64)],
-    ) -> Result<Prediction> {
-        let (data, p, mut buffer) = (&self.data, self.mean.len(), Vec::new());
-        let key = |row: usize| (data.noise.atom(row), row);
-        let mut block_mates = data.rows_of(touched);
-        block_mates.retain(|mate| {
-            held_out.binary_search_by_key(&key(mate.0), |entry| key(entry.0)).is_err()
-        });
-        data.stream(runner, &block_mates, Given::Nothing, &mut buffer, |rows| {
-            root.absorb(runner.level, rows)
+    fn absorb(&self, runner: &Runner, root: &mut Root, rows: &[Entry]) -> Result<()> {
+        self.data.stream(runner, rows, Given::Nothing, &mut Vec::new(), |batch| {
+            root.absorb(runner.level, batch)
         })?;
+        Ok(())
+    }
+
+    /// The rows of a unit's `atoms` that are not held out with it.
+    fn block_mates(&self, atoms: &[usize], held_out: &[Entry]) -> Vec<Entry> {
+        let key = |entry: &Entry| (self.data.noise.atom(entry.row), entry.row);
+        let mut mates = self.data.rows_of(atoms);
+        mates.retain(|mate| held_out.binary_search_by_key(&key(mate), key).is_err());
+        mates
+    }
+
+    /// `root` holds every row but those `held_out`.
+    fn predict(&self, runner: &Runner, root: &Root, held_out: &[Entry]) -> Result<Prediction> {
         if root.undetermined().is_some() {
             return Ok(Prediction::NONE);
         }
-        // The unit's density is the ratio of the evidence with it to the evidence without it.
+        let p = self.mean.len();
         let mut with_unit = root.clone();
-        *with_unit.misfit() = 0.0;
+        with_unit.reset_misfit();
+        // The sum of a [x, y, a] over the unit's whitened rows.
         let mut sum = vec![0.0; p + 2];
-        let noise_log_det =
-            data.stream(runner, held_out, Given::OtherRows, &mut buffer, |rows| {
-                with_unit.absorb(runner.level, rows);
-                for row in rows.col_iter() {
-                    sum.iter_mut()
-                        .zip(row.iter())
-                        .for_each(|(sum, value)| *sum += row[p + 1] * value);
+        let add_batch = |batch: MatRef<f64>| {
+            with_unit.absorb(runner.level, batch);
+            for row in batch.col_iter() {
+                for (sum, value) in sum.iter_mut().zip(row.iter()) {
+                    *sum += row[p + 1] * value;
                 }
-            })?;
+            }
+        };
+        let noise_log_det =
+            self.data.stream(runner, held_out, Given::OtherRows, &mut Vec::new(), add_batch)?;
+
+        // The unit's density is the ratio of the evidence with it to the evidence without it.
         let log_det = noise_log_det + linalg::log_det_of_root(with_unit.precision())
             - linalg::log_det_of_root(root.precision());
-        let predicted: f64 = root.solution().iter().zip(&sum).map(|(theta, x)| theta * x).sum();
-        linalg::solve_lower(root.precision(), linalg::as_column(&mut sum[..p]));
-        let prediction = Prediction {
-            log_density: -0.5
-                * (held_out.len() as f64 * LN_2PI + log_det + with_unit.misfit().powi(2)),
-            residual: sum[p] - predicted,
-            variance: sum[p + 1] + sum[..p].iter().map(|z| z * z).sum::<f64>(),
-        };
-        if prediction.log_density.is_nan() {
+        let deviance = held_out.len() as f64 * LN_2PI + log_det + with_unit.misfit().powi(2);
+        if deviance.is_nan() {
             return Err(invalid!(
                 "the density of the unit with row {} overflows; rescale the data",
-                held_out[0].0
+                held_out[0].row
             ));
         }
-        Ok(prediction)
+
+        let (observed, noise_variance) = (sum[p], sum[p + 1]);
+        let covariates = &mut sum[..p];
+        let predicted: f64 = root.solution().iter().zip(&*covariates).map(|(b, x)| b * x).sum();
+        linalg::solve_lower(root.precision(), linalg::as_column(covariates));
+        let parameter_variance: f64 = covariates.iter().map(|z| z * z).sum();
+        Ok(Prediction {
+            log_density: -0.5 * deviance,
+            residual: observed - predicted,
+            variance: noise_variance + parameter_variance,
+        })
     }
 
     fn atoms_of(&self, units: &Units, chosen: &[usize]) -> Vec<usize> {
         let mut atoms: Vec<usize> = chosen
             .iter()
             .flat_map(|&unit| units.rows(unit))
-            .map(|entry| self.data.noise.atom(entry.0))
+            .map(|entry| self.data.noise.atom(entry.row))
             .collect();
         atoms.sort_unstable();
         atoms.dedup();

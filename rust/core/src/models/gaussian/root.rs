@@ -1,4 +1,4 @@
-//! The triangular root of a least-squares problem, built up by orthogonal updates that never cancel.
+//! The triangular root of a least-squares problem, built by orthogonal updates that never cancel.
 
 use faer::{Mat, MatRef};
 use fearless_simd::prelude::*;
@@ -10,46 +10,57 @@ use crate::math::simd::{add_scaled, dot};
 
 /// A column within this share of its length of the span of the earlier ones is rounding error.
 const DEPENDENT: f64 = 1e-12;
+/// Once the new rows' rank is used up, what is left is rounding error that shrinks until it
+/// underflows. A column whose squares sum to less than this is left alone.
+const NEGLIGIBLE_SQUARES: f64 = 1e-280;
 
 /// L with L L' = [X y]'[X y], for the rows absorbed so far.
 #[derive(Clone)]
-pub(crate) struct Root(pub Mat<f64>);
+pub(crate) struct Root {
+    pub lower: Mat<f64>,
+}
 
 impl Root {
     pub fn empty(n_parameters: usize) -> Self {
-        Self(Mat::zeros(n_parameters + 1, n_parameters + 1))
+        Self { lower: Mat::zeros(n_parameters + 1, n_parameters + 1) }
     }
 
     pub fn n_parameters(&self) -> usize {
-        self.0.nrows() - 1
+        self.lower.nrows() - 1
     }
 
     /// Adds rows, each given as a column that starts with [x, y].
     pub fn absorb(&mut self, level: Level, rows: MatRef<f64>) {
-        let mut columns = rows.subrows(0, self.0.nrows()).transpose().to_owned();
-        dispatch!(level, simd => reflect(simd, &mut self.0, &mut columns));
+        let mut columns = rows.subrows(0, self.lower.nrows()).transpose().to_owned();
+        dispatch!(level, simd => reflect(simd, &mut self.lower, &mut columns));
     }
 
     /// The root of the posterior precision.
     pub fn precision(&self) -> MatRef<'_, f64> {
-        self.0.submatrix(0, 0, self.n_parameters(), self.n_parameters())
+        self.lower.submatrix(0, 0, self.n_parameters(), self.n_parameters())
     }
 
     /// The square root of the residual sum of squares.
-    pub fn misfit(&mut self) -> &mut f64 {
+    pub fn misfit(&self) -> f64 {
         let p = self.n_parameters();
-        &mut self.0[(p, p)]
+        self.lower[(p, p)]
+    }
+
+    /// From here on, [`Self::misfit`] counts only what further rows add.
+    pub fn reset_misfit(&mut self) {
+        let p = self.n_parameters();
+        self.lower[(p, p)] = 0.0;
     }
 
     /// The first parameter that the rows do not determine.
     pub fn undetermined(&self) -> Option<usize> {
         (0..self.n_parameters())
-            .find(|&at| self.0[(at, at)].abs() <= DEPENDENT * self.0.row(at).norm_max())
+            .find(|&at| self.lower[(at, at)].abs() <= DEPENDENT * self.lower.row(at).norm_max())
     }
 
     pub fn solution(&self) -> Vec<f64> {
         let p = self.n_parameters();
-        let mut solution: Vec<f64> = self.0.row(p).iter().take(p).copied().collect();
+        let mut solution: Vec<f64> = self.lower.row(p).iter().take(p).copied().collect();
         linalg::solve_transposed(self.precision(), linalg::as_column(&mut solution));
         solution
     }
@@ -63,8 +74,7 @@ fn reflect<S: Simd>(simd: S, root: &mut Mat<f64>, columns: &mut Mat<f64>) {
         direction.clear();
         direction.extend_from_slice(columns.col_as_slice(pivot));
         let squares = dot(simd, &direction, &direction);
-        // Once the new rows' rank is used up, what is left is rounding error that shrinks until it underflows.
-        if squares < 1e-280 {
+        if squares < NEGLIGIBLE_SQUARES {
             continue;
         }
         let row = root.col_as_slice_mut(pivot);

@@ -1,0 +1,246 @@
+//! Summaries of a quantity x under each unit's leave-out posterior, from PSIS weights w.
+//!
+//! One column's weights exist at a time. The variance is sum w (x - mean)^2 / (1 - sum w^2),
+//! quantiles interpolate the cumulative weights, and the CRPS is the integral of (F(t) - [y <=
+//! t])^2.
+
+mod weighted;
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+use fearless_simd_macros::simd;
+use rand::RngExt;
+
+use crate::draws::columns::{Columns, Tile, for_each_column_of};
+use crate::importance::psis::{self, Kernel, Moments, TailRule};
+use crate::math::simd::math::exp;
+use crate::math::simd::order::{Sorter, stable_order};
+use crate::math::simd::{self, load, splat, starts};
+use crate::runtime::error::require_finite;
+use crate::runtime::memory::filled;
+use crate::runtime::random;
+use crate::{Result, Runner, invalid};
+
+/// What to compute for each column of x.
+#[derive(Clone, Copy)]
+pub enum Summary<'a> {
+    /// The weighted mean.
+    Mean,
+    /// The weighted variance.
+    Variance,
+    /// The quantile at each of these probabilities.
+    Quantiles(&'a [f64]),
+    /// P(x < y) + U P(x = y), with U uniform and keyed by the seed and the column's number.
+    Pit {
+        /// The observed value of each column.
+        y: &'a [f64],
+        /// The seed of U.
+        seed: u64,
+    },
+    /// The mean, then the CRPS.
+    MeanAndCrps {
+        /// The observed value of each column.
+        y: &'a [f64],
+    },
+}
+
+impl Summary<'_> {
+    /// The number of values per column, not counting k.
+    pub fn n_values(&self) -> usize {
+        match self {
+            Self::Mean | Self::Variance | Self::Pit { .. } => 1,
+            Self::Quantiles(probabilities) => probabilities.len(),
+            Self::MeanAndCrps { .. } => 2,
+        }
+    }
+}
+
+/// Chosen columns of an array that holds one column after another, such as each observation's
+/// group.
+pub struct Chosen<'a> {
+    /// Every column of the array, end to end.
+    pub values: &'a [f64],
+    /// The length of a column.
+    pub n_draws: usize,
+    /// The columns to give, in order. They may repeat.
+    pub columns: &'a [usize],
+}
+
+impl Columns for Chosen<'_> {
+    fn n_draws(&self) -> usize {
+        self.n_draws
+    }
+
+    fn n_columns(&self) -> usize {
+        self.columns.len()
+    }
+
+    fn fill(&self, _: Level, columns: Range<usize>, tile: &mut Tile) {
+        for (slot, column) in self.columns[columns].iter().enumerate() {
+            tile.column(slot)
+                .copy_from_slice(&self.values[column * self.n_draws..][..self.n_draws]);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Scratch {
+    kernel: Kernel,
+    sorter: Sorter,
+    weights: Vec<f64>,
+    cumulative: Vec<f64>,
+}
+
+/// For each column, the summary's values and then its Pareto k. `rule` and `y` count this block's
+/// columns from 0; errors and random numbers count them from `first`.
+pub fn summarise(
+    runner: &Runner,
+    x: &dyn Columns,
+    log_lik: &dyn Columns,
+    first: usize,
+    rule: &TailRule,
+    summary: Summary,
+) -> Result<Vec<f64>> {
+    let (level, n_columns) = (runner.level, x.n_columns());
+    let y_len = match summary {
+        Summary::Pit { y, .. } | Summary::MeanAndCrps { y } => y.len(),
+        _ => n_columns,
+    };
+    if (x.n_draws(), n_columns, n_columns) != (log_lik.n_draws(), log_lik.n_columns(), y_len) {
+        return Err(invalid!("x, y and log_lik must have the same draws and observations"));
+    }
+    rule.check(x.n_draws(), n_columns)?;
+    let width = summary.n_values() + 1;
+    let mut results = filled(0.0, n_columns.saturating_mul(width))?;
+    let mut outputs: Vec<_> = results.chunks_mut(width).collect();
+    let request = Request { rule, summary, first };
+    for_each_column_of(
+        runner,
+        [x, log_lik],
+        0..n_columns,
+        &mut outputs,
+        Scratch::default,
+        |scratch, index, [x, log_lik], output| {
+            let summarised = dispatch!(level, simd => {
+                summarise_column(simd, scratch, &request, index, x, log_lik, output)
+            });
+            if summarised.is_none() {
+                require_finite("log_lik", log_lik, first + index)?;
+                require_finite("x", x, first + index)?;
+            }
+            Ok(())
+        },
+    )?;
+    Ok(results)
+}
+
+/// What all the columns of a block share.
+struct Request<'a> {
+    rule: &'a TailRule,
+    summary: Summary<'a>,
+    /// The observation that is the block's column 0.
+    first: usize,
+}
+
+/// Writes the summary's values and then k. `None` if a value is not finite. May overwrite `x`.
+#[simd]
+fn summarise_column<S: Simd>(
+    simd: S,
+    scratch: &mut Scratch,
+    request: &Request,
+    index: usize,
+    x: &mut [f64],
+    log_lik: &[f64],
+    output: &mut [f64],
+) -> Option<()> {
+    let Request { rule, summary, first } = *request;
+    let Scratch { kernel, sorter, weights, cumulative } = scratch;
+    let (of_x, of_log_lik) = (psis::moments(simd, x)?, psis::moments(simd, log_lik)?);
+    let tail = rule.tail(simd, kernel, index, log_lik, &of_log_lik);
+    let smoothed = psis::smooth(simd, kernel, log_lik, &of_log_lik, tail);
+    weights.resize(x.len(), 0.0);
+    psis::to_log_weights(simd, kernel, log_lik, &of_log_lik, &smoothed, weights);
+    // The mean and variance choose their own scale for the weights, so they take the logs.
+    if !matches!(summary, Summary::Mean | Summary::Variance) {
+        simd::exp_in_place(simd, weights);
+    }
+    let mut k = smoothed.pareto_k;
+    match summary {
+        Summary::Mean | Summary::Variance => {
+            let moments = weighted::mean_and_variance(simd, x, weights);
+            let squared = matches!(summary, Summary::Variance);
+            output[0] = if squared { moments.variance } else { moments.mean };
+            // With equal weights it is a plain average, which has no importance sampling to fail.
+            let integrand = Integrand::new(&of_x, squared);
+            if k.is_finite() && integrand.has_three_values(x) {
+                integrand.times_raw_ratios(simd, x, log_lik, of_log_lik.min);
+                k = k.max(psis::both_tails_k(simd, kernel, x, tail.len));
+            }
+        }
+        Summary::Quantiles(probabilities) => {
+            let order = stable_order(simd, sorter, x);
+            weighted::accumulate(weights, order, cumulative);
+            let equal_weights = k.is_nan();
+            for (quantile, &probability) in output.iter_mut().zip(probabilities) {
+                *quantile = if equal_weights {
+                    weighted::sample_quantile(x, order, probability)
+                } else {
+                    weighted::quantile(x, order, cumulative, probability)
+                };
+            }
+        }
+        Summary::Pit { y, seed } => {
+            let uniform = || random::stream(seed, (first + index) as u64).random();
+            output[0] = weighted::pit(simd, x, weights, y[index], uniform);
+        }
+        Summary::MeanAndCrps { y } => {
+            let order = stable_order(simd, sorter, x);
+            let scored = weighted::mean_and_crps(x, weights, order, y[index]);
+            (output[0], output[1]) = (scored.mean, scored.crps);
+        }
+    }
+    output[summary.n_values()] = k;
+    Some(())
+}
+
+/// The function h(x) whose mean is estimated: x or its square. The estimate is only as reliable as
+/// the tails of h(x) times the raw ratios.
+#[derive(Clone, Copy)]
+struct Integrand {
+    /// Scaling leaves k as it is, and keeps the squares in range.
+    scale: f64,
+    squared: bool,
+}
+
+impl Integrand {
+    #[inline(always)]
+    fn new(of_x: &Moments, squared: bool) -> Self {
+        let largest = of_x.max.max(-of_x.min).max(f64::MIN_POSITIVE);
+        Self { scale: largest.recip(), squared }
+    }
+
+    /// With fewer distinct values, as for an indicator, h has no tail of its own.
+    #[inline(always)]
+    fn has_three_values(self, x: &[f64]) -> bool {
+        let h = |value: f64| {
+            if self.squared { (value * self.scale).powi(2) } else { value * self.scale }
+        };
+        let first = h(x[0]);
+        let mut others = x.iter().map(|&value| h(value)).filter(|&value| value != first);
+        let Some(second) = others.next() else { return false };
+        others.any(|value| value != second)
+    }
+
+    /// Replaces x by h(x) times the raw ratios, of which the largest is 1.
+    #[inline(always)]
+    fn times_raw_ratios<S: Simd>(self, simd: S, x: &mut [f64], log_lik: &[f64], min: f64) {
+        for start in starts(x.len()) {
+            let value = load(simd, x, start, 0.0) * self.scale;
+            let h = if self.squared { value * value } else { value };
+            let ratio = exp(splat(simd, min) - load(simd, log_lik, start, min));
+            simd::store(h * ratio, x, start);
+        }
+    }
+}
