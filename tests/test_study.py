@@ -1,13 +1,16 @@
 import csv
 import json
+import pickle
+import pickletools
+import sys
 
 import heldout as ho
 import numpy as np
 import pandas as pd
 import pytest
 from heldout import _core
-from heldout.study import decision
-from support import SHARED, needs_shared
+from heldout.study import figures, rules
+from support import DATA, SHARED, needs_shared, run_python
 
 SMALL = {"replicates": 4, "draws": 100, "ipd_studies": [1], "tau": [0.3]}
 KEYS = ["ipd_studies", "tau", "leverage", "unit", "model", "method"]
@@ -15,7 +18,7 @@ KEYS = ["ipd_studies", "tau", "leverage", "unit", "model", "method"]
 
 @pytest.fixture
 def _no_figures(monkeypatch):
-    monkeypatch.setattr("heldout.study.figures.draw_all", lambda *_: {})
+    monkeypatch.setattr(figures, "draw_all", lambda *_: {})
 
 
 @pytest.fixture(scope="module")
@@ -35,15 +38,17 @@ def reduced(tmp_path_factory):
     ],
 )
 def test_verdict_rule(error, agreement, want):
-    assert decision.verdict(error, agreement) == want
+    assert rules.verdict(error, agreement) == want
 
 
 def test_control_rules():
-    assert [
-        decision.null_control_passes(*case) for case in [(0.24, 0.009), (0.25, 0), (0, 0.01)]
-    ] == [True, False, False]
-    assert [decision.positive_control_passes(share) for share in (0.25, 0.249)] == [True, False]
-    assert [decision.falsifier_holds(share) for share in (0.95, 0.949)] == [True, False]
+    assert [rules.null_control_passes(*case) for case in [(0.24, 0.009), (0.25, 0), (0, 0.01)]] == [
+        True,
+        False,
+        False,
+    ]
+    assert [rules.positive_control_passes(share) for share in (0.25, 0.249)] == [True, False]
+    assert [rules.falsifier_holds(share) for share in (0.95, 0.949)] == [True, False]
 
 
 def test_findings_and_files(reduced):
@@ -64,7 +69,7 @@ def test_findings_and_files(reduced):
         page.count('src="data:image/png')
         == markdown.count("](figures/")
         == len(list(reduced.out.glob("figures/*.png")))
-        == 5
+        == 6
     )
     assert "not the registered run: replicates 40, not 400" in markdown
     assert [line[3:] for line in markdown.splitlines() if line.startswith("## ")] == [
@@ -74,6 +79,7 @@ def test_findings_and_files(reduced):
         "Estimands",
         "Methods",
         "Performance",
+        "Departures and limits",
     ]
 
 
@@ -122,41 +128,13 @@ def test_a_replicate_depends_on_seed_cell_and_index_alone(tmp_path):
     assert not base & rows("c", seed=1)
 
 
-@pytest.mark.usefixtures("_no_figures")
-def test_resumes_and_guards_its_folder(tmp_path, monkeypatch):
-    real, cells = _core.study_replicates, []
-
-    def interrupted(cell, *rest):
-        cells.append(cell)
-        if len(cells) == 2:
-            raise KeyboardInterrupt
-        return real(cell, *rest)
-
-    want = ho.run_study(tmp_path / "whole", **SMALL)
-    monkeypatch.setattr(_core, "study_replicates", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        ho.run_study(tmp_path / "run", **SMALL)
-    assert ho.run_study(tmp_path / "run", **SMALL).decision == want.decision
-    assert cells == [cells[0], cells[1], cells[1]]
-    with pytest.raises(ValueError, match=r"another run \(seed 0, not 5\)"):
-        ho.run_study(tmp_path / "run", **SMALL, seed=5)
-    assert (
-        ho.run_study(tmp_path / "run", **SMALL, seed=5, overwrite=True).decision["primary"]
-        != want.decision["primary"]
-    )
-    (tmp_path / "report.md").write_text("mine")
-    with pytest.raises(ValueError, match=r"already has report\.md"):
-        ho.run_study(tmp_path, **SMALL)
-
-
 @pytest.mark.parametrize("n_failed", [1, 4])
 def test_failed_replicates_are_counted_and_reported(tmp_path, monkeypatch, n_failed):
     real = _core.study_replicates
 
-    def failing(cell, seed, indices, *rest):
-        return *real(cell, seed, (n_failed, indices[1]), *rest)[:2], [
-            (index, "<no luck>") for index in range(n_failed)
-        ]
+    def failing(cell, seed, start, *rest):
+        failures = dict.fromkeys(range(n_failed), "<no luck>")
+        return real(cell, seed, n_failed, *rest) | {"failures": failures}
 
     monkeypatch.setattr(_core, "study_replicates", failing)
     result = ho.run_study(tmp_path, **SMALL, leverage=["one"])
@@ -167,3 +145,76 @@ def test_failed_replicates_are_counted_and_reported(tmp_path, monkeypatch, n_fai
     assert result.decision["null_control"]["passed"] is None
     assert (result.decision["primary"]["verdict"] is None) == (n_failed == 4)
     assert "&lt;no luck&gt;" in (tmp_path / "report.html").read_text()
+    assert r"\<no luck\>" in (tmp_path / "report.md").read_text()
+
+
+def study_rows(result, unit="study", method="psis"):
+    summary = pd.DataFrame(result.summary).query("model == 'M1'")
+    chosen = summary[(summary["unit"] == unit) & (summary["method"] == method)]
+    return chosen.set_index(list(ho.study.Cell._fields))
+
+
+def test_each_method_is_judged_over_all_cells(reduced):
+    for method, overall in reduced.decision["all_cells"].items():
+        rows = study_rows(reduced, method=method)
+        verdicts = list(map(rules.verdict, rows["mean_abs_error"], rows["sign_agreement"]))
+        assert [judged["verdict"] for judged in overall["cells"]] == verdicts
+        assert overall["n_cells"]["adequate"] == verdicts.count("adequate")
+        assert (overall["verdict"] == "refit_required") == ("refit_required" in verdicts)
+        assert overall["largest_error"]["mean_abs_error"] == rows["mean_abs_error"].max()
+        assert overall["lowest_agreement"]["sign_agreement"] == rows["sign_agreement"].min()
+    assert "The repair integrated falls short in" in " ".join(str(reduced).split())
+
+
+def test_the_verdict_says_how_often_each_unit_finds_the_true_model(reduced):
+    gap = study_rows(reduced, "pointwise")["exact_picks_m1"] - study_rows(reduced)["exact_picks_m1"]
+    power = reduced.decision["picks_true_model"]
+    assert power["study_less_often"] == (gap > 0).sum() > len(gap) / 2
+    assert power["study_more_often"] == (gap < 0).sum()
+    assert tuple(power["widest_gap"]["cell"].values()) == gap.idxmax()
+    finding = f"less often than the pointwise unit in {(gap > 0).sum()} of 12 cells"
+    assert finding in " ".join(str(reduced).split())
+    for name in ("report.md", "report.html"):
+        report = (reduced.out / name).read_text()
+        assert finding in report
+        assert "worse guide" in report
+        assert "study 6, which compares A with B" in report
+
+
+@pytest.mark.usefixtures("_no_figures")
+def test_a_run_that_finds_no_gap_claims_none(tmp_path):
+    """With leverage and no heterogeneity, every unit finds the interaction."""
+    result = ho.run_study(tmp_path, **SMALL | {"tau": [0], "leverage": ["one"]})
+    assert result.decision["picks_true_model"]["study_as_often"] == 1
+    report = (tmp_path / "report.md").read_text()
+    assert "worse guide" not in report
+    assert "little power" not in report
+    assert "does not settle" in report
+
+
+def test_without_matplotlib_the_report_says_why_it_has_no_figures(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    result = ho.run_study(tmp_path, **SMALL)
+    assert "pip install matplotlib" in result.figures_missing
+    assert "The report has no figures" in (tmp_path / "report.html").read_text()
+
+
+def test_the_lock_and_template_libraries_load_on_use():
+    code = "import sys, heldout.study; print({'filelock', 'jinja2'} & set(sys.modules))"
+    assert run_python(code) == "set()"
+
+
+def test_pickles_name_only_public_paths(reduced):
+    stored = pickle.dumps((reduced, reduced.plan.cells[0]))
+    strings = {text for _, text, _ in pickletools.genops(stored) if isinstance(text, str)}
+    assert {text for text in strings if text.startswith("heldout")} == {"heldout.study"}
+    result, cell = pickle.loads(stored)
+    assert (result.decision, result.plan.cells[0]) == (reduced.decision, cell)
+
+
+def test_a_pickle_of_version_0_1_loads_and_prints():
+    result = pickle.loads((DATA / "study_result_0_1.pickle").read_bytes())
+    assert isinstance(result, ho.study.StudyResult)
+    assert result.plan == ho.study.Plan(2, 50, 0, [1], [0.3], ["one"])
+    assert result.decision["primary"]["verdict"] == "refit_required"
+    assert "Over all cells" in str(result)

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import TypeAlias, final
+from typing import Protocol, TypeAlias, TypedDict, final
 
 from ._base.types import Array, Floats, Indices
 from .network.design import Design
@@ -10,10 +10,8 @@ __all__ = [
     "MAX_OBSERVATIONS",
     "MAX_PARAMETERS",
     "STATUS_NAMES",
+    "STUDY_DESIGN",
     "STUDY_ESTIMATORS",
-    "STUDY_FIELDS",
-    "STUDY_HIGH_K",
-    "STUDY_N_STUDIES",
     "Cells",
     "ContinuousNetwork",
     "CountNetwork",
@@ -34,6 +32,7 @@ __all__ = [
     "simd_level",
     "simd_levels",
     "stack",
+    "study_network",
     "study_replicates",
     "sum_and_se",
     "summarise",
@@ -45,10 +44,8 @@ STATUS_NAMES: list[str]
 MAX_DRAWS: int
 MAX_OBSERVATIONS: int
 MAX_PARAMETERS: int
-STUDY_ESTIMATORS: list[tuple[str, str]]
-STUDY_FIELDS: list[str]
-STUDY_HIGH_K: float
-STUDY_N_STUDIES: int
+STUDY_DESIGN: _StudyDesign
+STUDY_ESTIMATORS: list[_StudyEstimator]
 
 def simd_level() -> str: ...
 def simd_levels() -> list[str]: ...
@@ -153,13 +150,73 @@ def integrate_groups(
     out: Floats,
     threads: int | None,
 ) -> None: ...
+
+class _StudyCell(Protocol):
+    @property
+    def ipd_studies(self) -> int: ...
+    @property
+    def tau(self) -> float: ...
+    @property
+    def has_leverage(self) -> bool: ...
+
+class _StudyComparison(TypedDict):
+    baseline: str
+    other: str
+    covariate_mean: float
+
+class _StudyDesign(TypedDict):
+    studies: list[_StudyComparison]
+    ipd_order: list[int]
+    patients_per_arm: int
+    leverage_study: int
+    leverage_patients_per_arm: int
+    leverage_covariate_mean: float
+    slope: float
+    effect_b: float
+    effect_c: float
+    interaction: float
+    baseline_sd: float
+    covariate_sd: float
+    residual_sd: float
+    prior_sd: float
+    high_k: float
+
+class _StudyEstimator(TypedDict):
+    unit: str
+    method: str
+
+class _StudyTotals(TypedDict):
+    terms: Floats
+    elpd_exact: Floats
+    elpd: Floats
+    n_high_k: Floats
+    error_flagged: Floats
+    error_unflagged: Floats
+
+class _StudyTerms(TypedDict):
+    error: Floats
+    pareto_k: Floats
+
+class _StudyReplicates(TypedDict):
+    totals: _StudyTotals
+    studies: _StudyTerms
+    failures: dict[int, str]
+
+class _StudyArm(TypedDict):
+    study: int
+    treatment: str
+    n_patients: int
+    x: list[float]
+    y: list[float]
+
+class _StudyNetwork(TypedDict):
+    arms: list[_StudyArm]
+    sampler_seeds: list[int]
+
+def study_network(cell: _StudyCell, seed: int, index: int) -> _StudyNetwork: ...
 def study_replicates(
-    cell: tuple[int, float, bool],
-    seed: int,
-    indices: tuple[int, int],
-    n_draws: int,
-    threads: int | None,
-) -> tuple[Floats, Floats, list[tuple[int, str]]]: ...
+    cell: _StudyCell, seed: int, start: int, stop: int, n_draws: int, threads: int | None
+) -> _StudyReplicates: ...
 
 _Posterior: TypeAlias = tuple[
     list[list[float]], list[float], list[float] | None, list[float] | None

@@ -1,45 +1,73 @@
 """`heldout study`."""
 
-from typing import Any
-
 import click
 
-import heldout
-
+from ..study import Plan, run_study
 from .output import json_option, print_json, threads_option
 
 
-@click.command()
+@click.command(context_settings={"show_default": True})
 @click.option(
     "--out",
     required=True,
     type=click.Path(file_okay=False),
     help="The run's folder. An interrupted run resumes there.",
 )
-@click.option("--replicates", type=int, help="Networks per cell.  [registered: 400]")
-@click.option("--draws", type=int, help="Posterior draws per model.  [registered: 2000]")
-@click.option("--seed", type=int, help="[registered: 0]")
+@click.option("--replicates", default=Plan.replicates, help="Networks per cell.")
+@click.option("--draws", default=Plan.draws, help="Posterior draws per model.")
+@click.option("--seed", default=Plan.seed, help="Of the networks and the draws.")
 @click.option(
     "--ipd-studies",
     type=int,
     multiple=True,
-    help="A level; repeat for more.  [registered: 1, 3, 6]",
+    default=Plan.ipd_studies,
+    help="How many studies report their patients. Repeat for more levels.",
 )
 @click.option(
-    "--tau", type=float, multiple=True, help="A level; repeat for more.  [registered: 0, 0.3]"
+    "--tau",
+    type=float,
+    multiple=True,
+    default=Plan.tau,
+    help="The SD of effects between studies. Repeat for more levels.",
 )
 @click.option(
-    "--leverage", type=click.Choice(["none", "one"]), multiple=True, help="[registered: both]"
+    "--leverage",
+    type=click.Choice(Plan.leverage),
+    multiple=True,
+    default=Plan.leverage,
+    help="Whether one study is large and unlike the others. Repeat for both.",
 )
-@click.option("--overwrite", is_flag=True, help="Replace whatever run the folder holds.")
+@click.option("--overwrite", is_flag=True, help="Replace the run that the folder holds.")
 @json_option
 @threads_option
-def study(out: str, as_json: bool, **options: Any) -> None:
-    """Run the simulation study of held-out units, and write its decision report."""
-    result = heldout.run_study(
-        out, **{name: value for name, value in options.items() if value not in (None, ())}
+def study(
+    out: str,
+    replicates: int,
+    draws: int,
+    seed: int,
+    ipd_studies: tuple[int, ...],
+    tau: tuple[float, ...],
+    leverage: tuple[str, ...],
+    overwrite: bool,
+    as_json: bool,
+    threads: int | None,
+) -> None:
+    """Run the simulation study of held-out units, and write its decision report.
+
+    The defaults are the registered run.
+    """
+    result = run_study(
+        out,
+        replicates=replicates,
+        draws=draws,
+        seed=seed,
+        ipd_studies=ipd_studies,
+        tau=tau,
+        leverage=leverage,
+        overwrite=overwrite,
+        threads=threads,
     )
     if as_json:
-        print_json(result.decision)
+        print_json(dict(result.decision))
     else:
         click.echo(result)

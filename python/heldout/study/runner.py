@@ -7,36 +7,42 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from .._base.formats import jsonable, write_atomically
+from .._base.formats import jsonable
 from .._base.progress import progress as progress_bar
 from .._base.text import Part, Summarised
 from . import report
-from .cells import Folder, simulate
-from .decision import decide
-from .grid import Plan
-from .measures import NETWORK_COLUMNS, Row, network_rows, summarise
+from .decision import Decision, decide
+from .folder import DECISION, HTML_REPORT, NETWORKS, SUMMARY, Folder, claim
+from .grid import Cell, Plan
+from .measures import NETWORK_COLUMNS, Row, Summary, network_rows, summary_rows
+from .replicates import Replicates, simulate
 
 
 @dataclass(frozen=True, repr=False)
 class StudyResult(Summarised):
+    """A finished run. Printing it gives the report's verdict."""
+
     out: Path
     plan: Plan
     summary: list[Row]
     """The rows of summary.csv."""
-    decision: dict[str, Any]
+    decision: Decision
     """The contents of decision.json."""
     figures_missing: str | None
     """Why the report has no figures, if it has none."""
 
     def summary_parts(self) -> list[Part]:
-        missing = [self.figures_missing] if self.figures_missing else []
-        return [*report.verdict(self.decision), f"Report: {self.out / 'report.html'}", *missing]
+        # Decided afresh, since the decision in a pickle from version 0.1 lacks some findings.
+        parts = report.verdict(decide(self.plan, Summary(self.summary)))
+        parts.append(f"Report: {self.out / HTML_REPORT}")
+        if self.figures_missing:
+            parts.append(self.figures_missing)
+        return parts
 
 
 def run_study(
-    out: "str | os.PathLike[str]",
+    out: str | os.PathLike[str],
     *,
     replicates: int = Plan.replicates,
     draws: int = Plan.draws,
@@ -48,46 +54,84 @@ def run_study(
     progress: bool = False,
     threads: int | None = None,
 ) -> StudyResult:
-    """Run the simulation study, and write its tables, decision and report to the folder `out`.
+    """Run the simulation study, and write its tables, decision and report to a folder.
 
-    The defaults are the registered run. Cells that the folder already holds are not run again, and
-    a folder with a different run is refused unless `overwrite` is set.
+    The defaults are the registered run. A cell is one combination of the levels of `ipd_studies`,
+    `tau` and `leverage`.
+
+    Parameters
+    ----------
+    out
+        The run's folder. Cells that it already holds for the same plan are not run again.
+    replicates
+        Simulated networks per cell.
+    draws
+        Posterior draws per model and network.
+    seed
+        A network depends only on this, its cell's levels and its index.
+    ipd_studies
+        Levels of the number of studies that report individual patient data.
+    tau
+        Levels of the SD of the studies' deviations from the common treatment effect.
+    leverage
+        Levels among "none" and "one". With "one", a study is large and far from the others on the
+        covariate.
+    overwrite
+        Replace whatever run the folder holds, unless that run is still going.
+    progress
+        Show a progress bar.
+    threads
+        By default, every core. Results do not depend on it.
+
+    Returns
+    -------
+    StudyResult
+        `decision` holds the findings, as in decision.json. `summary` has a dict per cell, unit,
+        model and method, as in summary.csv.
+
+    Raises
+    ------
+    ValueError
+        If another run is using the folder, or it holds other results and `overwrite` is not set.
     """
-    levels: tuple[Any, ...] = (ipd_studies, tau, leverage)
-    plan = Plan(replicates, draws, seed, *levels)
-    folder, results = Folder(Path(out), plan, overwrite), {}
+    plan = Plan(replicates, draws, seed, ipd_studies, tau, leverage)
+    with claim(Path(out), plan, overwrite=overwrite) as folder:
+        results = _finish_cells(folder, threads, progress)
+        rows = [row for cell in plan.cells for row in summary_rows(cell, results[cell])]
+        summary = Summary(rows)
+        decision = decide(plan, summary)
+        _write_tables(folder, results, rows)
+        folder.write(DECISION, json.dumps(decision, indent=2, allow_nan=False) + "\n")
+        figures_missing = report.write(folder, results, summary, decision)
+    return StudyResult(folder.path, plan, rows, decision, figures_missing)
+
+
+def _finish_cells(folder: Folder, threads: int | None, progress: bool) -> dict[Cell, Replicates]:
+    plan = folder.plan
+    results = {}
     with progress_bar(len(plan.cells) * plan.replicates, "networks", force=progress) as advance:
         for cell in plan.cells:
-            if (finished := folder.load(cell)) is None:
-                folder.save(cell, finished := simulate(plan, cell, threads, advance))
+            replicates = folder.load(cell)
+            if replicates is None:
+                replicates = simulate(plan, cell, threads, advance)
+                folder.save(cell, replicates)
             else:
                 advance(plan.replicates)
-            results[cell] = finished
-    summary = {
-        key: row for cell, own in results.items() for key, row in summarise(cell, own).items()
-    }
-    rows, decision = list(summary.values()), jsonable(decide(plan, summary))
-    _write_csv(folder.path / "summary.csv", rows[0], (jsonable(row).values() for row in rows))
-    _write_csv(
-        folder.path / "networks.csv",
-        NETWORK_COLUMNS,
-        (row for cell, own in results.items() for row in network_rows(cell, own)),
-    )
-    write_atomically(
-        folder.path / "decision.json", json.dumps(decision, indent=2, allow_nan=False) + "\n"
-    )
-    return StudyResult(
-        folder.path,
-        plan,
-        rows,
-        decision,
-        report.write(folder.path, plan, results, summary, decision),
-    )
+            results[cell] = replicates
+    return results
 
 
-def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+def _write_tables(folder: Folder, results: dict[Cell, Replicates], summary: list[Row]) -> None:
+    # A NaN becomes None, which is written as an empty field.
+    summary_values = (jsonable(row).values() for row in summary)
+    folder.write(SUMMARY, _as_csv(summary[0].keys(), summary_values))
+    networks = (row for cell in results for row in network_rows(cell, results[cell]))
+    folder.write(NETWORKS, _as_csv(NETWORK_COLUMNS, networks))
+
+
+def _as_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)
     writer.writerows(rows)
-    write_atomically(path, text.getvalue())
+    return text.getvalue()

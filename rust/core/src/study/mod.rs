@@ -1,55 +1,93 @@
 //! The numerics of the simulation study: PSIS against the exact leave-out density, in simulated
 //! networks that mix patient rows with aggregate arms.
 
+pub mod design;
+mod fit;
+mod line;
 mod simulate;
+mod terms;
 
-pub use simulate::N_STUDIES;
+pub use simulate::{Arm, Cell, Network, Point};
+pub use terms::Term;
 
-use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
-use rand::RngExt;
+use std::ops::Range;
 
-use crate::importance::psis::{self, Kernel, Tail};
-use crate::math::simd::{add_scaled, log_sum_exp};
-use crate::math::special::normal_log_density;
-use crate::models::gaussian::{Draws, Model, Prediction, Units, add_log_lik};
-use crate::runtime::memory::filled;
+use crate::importance::psis::Kernel;
+use crate::runtime::memory::require_room;
 use crate::{Result, Runner, invalid};
-use simulate::{Arm, Design, PRIOR_VARIANCE};
+use fit::{Fit, Form};
+use terms::Terms;
 
-/// The protocol's threshold, whatever the number of draws.
-pub const HIGH_K: f64 = 0.7;
-/// The unit and method of each of [`Outcome::totals`].
-pub const ESTIMATORS: [(&str, &str); 6] = [
-    ("pointwise", "psis"),
-    ("arm", "psis"),
-    ("study", "psis"),
-    ("study", "psis_refit"),
-    ("study", "integrated"),
-    ("study", "integrated_refit"),
-];
+/// A thread keeps two copies of the draws, and working columns that take less than a third copy.
+const NUMBERS_PER_DRAW: usize = 3 * fit::MAX_PARAMETERS;
+/// Two models on the smallest registered network. It tells the runner that threads are worth waking.
+const COLUMNS_PER_REPLICATE: usize = 400;
 
-/// One combination of the factors.
+/// A held-out unit, and the method that estimates its density.
 #[derive(Clone, Copy, Debug)]
-pub struct Cell {
-    pub ipd_studies: usize,
-    pub tau: f64,
-    pub leverage: bool,
+pub enum Estimator {
+    Pointwise,
+    Arm,
+    Study,
+    /// The refits take the exact value wherever k is high.
+    StudyRefit,
+    Integrated,
+    IntegratedRefit,
 }
 
-/// One held-out unit.
-#[derive(Clone, Copy, Debug)]
-pub struct Term {
-    pub exact: f64,
-    pub estimate: f64,
-    pub pareto_k: f64,
+impl Estimator {
+    /// In the order of [`Outcome::totals`], and of the stored results.
+    pub const ALL: [Self; 6] = [
+        Self::Pointwise,
+        Self::Arm,
+        Self::Study,
+        Self::StudyRefit,
+        Self::Integrated,
+        Self::IntegratedRefit,
+    ];
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Pointwise => "pointwise",
+            Self::Arm => "arm",
+            Self::Study | Self::StudyRefit | Self::Integrated | Self::IntegratedRefit => "study",
+        }
+    }
+
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Pointwise | Self::Arm | Self::Study => "psis",
+            Self::StudyRefit => "psis_refit",
+            Self::Integrated => "integrated",
+            Self::IntegratedRefit => "integrated_refit",
+        }
+    }
+
+    fn total(self, terms: &Terms) -> Total {
+        match self {
+            Self::Pointwise => Total::of(&terms.pointwise),
+            Self::Arm => Total::of(&terms.arm),
+            Self::Study => Total::of(&terms.study),
+            Self::StudyRefit => Total::of(&refitted(&terms.study)),
+            Self::Integrated => Total::of(&terms.integrated_study),
+            Self::IntegratedRefit => Total::of(&refitted(&terms.integrated_study)),
+        }
+    }
+}
+
+/// Flagged units take their exact value. They keep their k, so that refits can be counted.
+fn refitted(terms: &[Term]) -> Vec<Term> {
+    let mut terms = terms.to_vec();
+    for term in terms.iter_mut().filter(|term| term.is_flagged()) {
+        term.estimate = term.exact;
+    }
+    terms
 }
 
 /// One estimator's sums over the units of a network.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Total {
-    pub terms: usize,
+    pub n_terms: usize,
     pub exact: f64,
     pub estimate: f64,
     pub n_high_k: usize,
@@ -58,11 +96,29 @@ pub struct Total {
     pub error_unflagged: f64,
 }
 
+impl Total {
+    fn of(terms: &[Term]) -> Self {
+        let mut total = Self { n_terms: terms.len(), ..Self::default() };
+        for term in terms {
+            total.exact += term.exact;
+            total.estimate += term.estimate;
+            if term.is_flagged() {
+                total.n_high_k += 1;
+                total.error_flagged += term.error().abs();
+            } else {
+                total.error_unflagged += term.error().abs();
+            }
+        }
+        total
+    }
+}
+
 /// One model fitted to one network.
 pub struct Outcome {
-    pub totals: [Total; ESTIMATORS.len()],
-    /// The study units, by plain and by integrated PSIS.
-    pub studies: [Vec<Term>; 2],
+    pub totals: [Total; Estimator::ALL.len()],
+    /// One term per study, by plain and by integrated PSIS.
+    pub psis_by_study: Vec<Term>,
+    pub integrated_by_study: Vec<Term>,
 }
 
 /// Models M0 and M1 on each of the networks numbered `indices`. A replicate that fails gives its
@@ -71,168 +127,42 @@ pub fn run(
     runner: &Runner,
     cell: Cell,
     seed: u64,
-    indices: std::ops::Range<u64>,
+    indices: Range<u64>,
     n_draws: usize,
 ) -> Result<Vec<Result<[Outcome; 2]>>> {
-    if cell.ipd_studies > N_STUDIES || !(cell.tau.is_finite() && cell.tau >= 0.0) || n_draws < 2 {
-        return Err(invalid!(
-            "a cell needs at most {N_STUDIES} IPD studies, a finite tau >= 0 and at least 2 draws"
-        ));
+    cell.check()?;
+    if n_draws < 2 {
+        return Err(invalid!("need at least 2 draws, got {n_draws}"));
     }
+    let n_threads = runner.threads_for(usize::MAX);
+    require_room(n_draws.saturating_mul(NUMBERS_PER_DRAW * n_threads))?;
     let count = indices.clone().count();
-    crate::runtime::memory::require_room(48 * n_draws * runner.threads_for(usize::MAX))?;
-    runner.map(
-        count.saturating_mul(400 * n_draws),
-        count,
-        Kernel::default,
-        |serial, kernel, offset| {
-            let mut rng = simulate::generator(seed, cell, indices.start + offset as u64);
-            let arms = simulate::simulate(cell, &mut rng);
-            let mut fit = |interaction| {
-                evaluate(
-                    serial,
-                    kernel,
-                    &arms,
-                    Design { interaction, tau: cell.tau },
-                    n_draws,
-                    rng.random(),
-                )
-            };
-            Ok(fit(false).and_then(|without| Ok([without, fit(true)?])))
-        },
-    )
+    let work = count.saturating_mul(COLUMNS_PER_REPLICATE).saturating_mul(n_draws);
+    runner.map(work, count, Kernel::default, |serial, kernel, offset| {
+        let network = Network::simulate(cell, seed, indices.start + offset as u64)?;
+        Ok(evaluate_both(serial, kernel, &network, cell.tau, n_draws))
+    })
 }
 
-fn evaluate(
+fn evaluate_both(
     runner: &Runner,
     kernel: &mut Kernel,
-    arms: &[Arm],
-    design: Design,
+    network: &Network,
+    tau: f64,
     n_draws: usize,
-    seed: u64,
-) -> Result<Outcome> {
-    let (data, prior) = design.data_and_prior(arms)?;
-    let model = Model::new(runner, data, prior)?;
-    let by_row = model.leave_out(runner, &Units::each_row(model.data()))?;
-    let arm_of: Vec<usize> =
-        arms.iter().enumerate().flat_map(|(number, arm)| vec![number; arm.rows.len()]).collect();
-    let by_arm = model.leave_out(runner, &Units::from_membership(model.data(), &arm_of, None)?)?;
-    let mut sampled = filled(0.0, n_draws * design.n_parameters())?;
-    model.sample(runner, seed, &mut sampled)?;
-    let draws = Draws::new(&sampled, design.n_parameters())?;
-    let terms = dispatch!(runner.level, simd => approximate(simd, runner, kernel, &draws, arms, design, [&by_row, &by_arm]));
-    let [pointwise, arm, study, integrated] =
-        terms.ok_or_else(|| invalid!("a log-likelihood is not finite"))?;
-    let totals = [
-        (&pointwise, false),
-        (&arm, false),
-        (&study, false),
-        (&study, true),
-        (&integrated, false),
-        (&integrated, true),
-    ]
-    .map(|(terms, refit)| total(terms, refit));
-    if totals.iter().any(|total| !(total.exact + total.estimate).is_finite()) {
+) -> Result<[Outcome; 2]> {
+    let mut evaluate = |has_interaction, seed| {
+        let fit = Fit::new(runner, Form { has_interaction, tau }, &network.arms, n_draws, seed)?;
+        outcome(Terms::new(runner, kernel, &fit, &network.arms)?)
+    };
+    let [m0_seed, m1_seed] = network.sampler_seeds;
+    Ok([evaluate(false, m0_seed)?, evaluate(true, m1_seed)?])
+}
+
+fn outcome(terms: Terms) -> Result<Outcome> {
+    let totals = Estimator::ALL.map(|estimator| estimator.total(&terms));
+    if !totals.iter().all(|total| total.exact.is_finite() && total.estimate.is_finite()) {
         return Err(invalid!("an elpd is not finite"));
     }
-    Ok(Outcome { totals, studies: [study, integrated] })
-}
-
-/// The pointwise, arm, study and integrated study terms; `None` if interrupted, or if a
-/// log-likelihood is not finite.
-#[simd]
-fn approximate<S: Simd>(
-    simd: S,
-    runner: &Runner,
-    kernel: &mut Kernel,
-    draws: &Draws,
-    arms: &[Arm],
-    design: Design,
-    exact: [&[Prediction]; 2],
-) -> Option<[Vec<Term>; 4]> {
-    let n_draws = draws.n_draws();
-    let [mut pointwise, mut by_arm, mut by_study, mut integrated] = [const { Vec::new() }; 4];
-    let [mut column, mut joint, mut of_mean] = [(); 3].map(|()| vec![0.0; n_draws]);
-    let density = |mut row: Vec<f64>, variance: f64, column: &mut [f64]| {
-        let scale = variance.sqrt().recip();
-        row.iter_mut().for_each(|value| *value *= scale);
-        column.fill(0.0);
-        add_log_lik(simd, draws, &row, normal_log_density(0.0, variance), column);
-    };
-    for (number, arm) in arms.iter().enumerate() {
-        runner.check_interrupt().ok()?;
-        joint.fill(0.0);
-        for &point in &arm.rows {
-            density(design.row(arm, point, true), arm.row_variance(), &mut column);
-            let smoothed = psis::smooth(
-                simd,
-                kernel,
-                &column,
-                &psis::moments(simd, &column)?,
-                Tail::standard(n_draws, 1.0),
-            );
-            pointwise.push(Term {
-                exact: exact[0][pointwise.len()].log_density,
-                estimate: smoothed.elpd,
-                pareto_k: smoothed.pareto_k,
-            });
-            add_scaled(&mut joint, 1.0, &column);
-        }
-        let truth = exact[1][number].log_density_of_sum();
-        density(design.row(arm, arm.mean, true), arm.n_patients.recip(), &mut of_mean);
-        by_arm.push(weighted_term(simd, kernel, &joint, &of_mean, truth, &mut column)?);
-        if arm.is_baseline {
-            continue;
-        }
-        by_study.push(by_arm[number]);
-        // The spread within an arm involves only shared parameters. So integrating the study's own
-        // parameters out, given its baseline arm, changes the density of the arm's mean alone.
-        let baseline = &arms[number - 1];
-        let baseline_variance = (baseline.n_patients + PRIOR_VARIANCE.recip()).recip();
-        let mut row = design.row(arm, arm.mean, false);
-        add_scaled(
-            &mut row,
-            -baseline_variance * baseline.n_patients,
-            &design.row(baseline, baseline.mean, false),
-        );
-        add_scaled(&mut joint, -1.0, &of_mean);
-        density(
-            row,
-            baseline_variance + design.tau * design.tau + arm.n_patients.recip(),
-            &mut of_mean,
-        );
-        add_scaled(&mut joint, 1.0, &of_mean);
-        integrated.push(weighted_term(simd, kernel, &joint, &of_mean, truth, &mut column)?);
-    }
-    Some([pointwise, by_arm, by_study, integrated])
-}
-
-/// The mean of exp(`scored`) under the smoothed weights that leave out `held_out`.
-#[simd]
-fn weighted_term<S: Simd>(
-    simd: S,
-    kernel: &mut Kernel,
-    held_out: &[f64],
-    scored: &[f64],
-    exact: f64,
-    work: &mut [f64],
-) -> Option<Term> {
-    let smoothed = psis::standard_log_weights(simd, kernel, held_out, work)?;
-    add_scaled(work, 1.0, scored);
-    Some(Term { exact, estimate: log_sum_exp(simd, work), pareto_k: smoothed.pareto_k })
-}
-
-/// With `refit`, a unit with a high k takes its exact value.
-fn total(terms: &[Term], refit: bool) -> Total {
-    let mut total = Total { terms: terms.len(), ..Total::default() };
-    for term in terms {
-        let flagged = term.pareto_k > HIGH_K;
-        let estimate = if refit && flagged { term.exact } else { term.estimate };
-        total.exact += term.exact;
-        total.estimate += estimate;
-        total.n_high_k += usize::from(flagged);
-        *if flagged { &mut total.error_flagged } else { &mut total.error_unflagged } +=
-            (estimate - term.exact).abs();
-    }
-    total
+    Ok(Outcome { totals, psis_by_study: terms.study, integrated_by_study: terms.integrated_study })
 }

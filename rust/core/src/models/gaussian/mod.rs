@@ -16,7 +16,6 @@ mod units;
 pub use data::Data;
 pub use leave_out::Prediction;
 pub use log_lik::Draws;
-pub(crate) use log_lik::add_log_lik;
 pub use noise::Noise;
 pub use prior::{MAX_PARAMETERS, Prior};
 pub use units::Units;
