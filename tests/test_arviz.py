@@ -86,8 +86,8 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_stock_functions_give_the_hosts_numbers_from_our_kernel(name, monkeypatch):
     want = CALLS[name]()
-    monkeypatch.setattr("arviz_stats.base.diagnostics._DiagnosticsBase._psislw", None)
     with ho.arviz.enabled():
+        monkeypatch.setattr("arviz_stats.base.diagnostics._DiagnosticsBase._psislw", None)
         for got, wanted in zip(CALLS[name](), want, strict=True):
             close(got, wanted)
 

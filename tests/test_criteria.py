@@ -153,8 +153,8 @@ def test_results_survive_pickle_and_strict_json():
         assert_identical(copy, result)
         assert (copy.to_dict(), str(copy)) == (result.to_dict(), str(result))
     assert result.to_frame()["label"].tolist() == result.labels.tolist()
-    with pytest.raises(ValueError, match="format version 2"):
-        ho.Elpd.from_dict(result.to_dict() | {"format_version": 2})
+    with pytest.raises(ValueError, match="format version 99"):
+        ho.Elpd.from_dict(result.to_dict() | {"format_version": 99})
 
 
 def test_results_unpickled_into_unaligned_buffers():

@@ -86,7 +86,7 @@ def test_k_sees_the_tail_of_the_function():
 @pytest.mark.parametrize("group", [np.arange(12) // 3, np.arange(12) % 4])
 @pytest.mark.parametrize("chunk_size", [None, 5])
 def test_by_group(group, chunk_size, monkeypatch):
-    monkeypatch.setattr("heldout._weighting.BLOCK_CELLS", 501 * 4)
+    monkeypatch.setattr("heldout.engine.weighting.BLOCK_CELLS", 501 * 4)
     weights = weights_of(LOG_LIK @ np.eye(4)[group])
     asked = []
     source = ho.LogLik(

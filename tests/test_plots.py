@@ -23,7 +23,7 @@ def test_k_plot_names_flagged_units_as_plain_text():
     result = ho.loo(log_lik, group=[f"${at:02}\\x$" for at in range(40)])
     axes = drawn(ho.plots.plot_k, result)
     assert [text.get_text() for text in axes.texts] == [r"\$07\x\$"]
-    assert sum(len(line.get_xdata()) for line in axes.lines[:3]) == 39
+    assert sum(len(line.get_xdata()) for line in axes.lines[:-1]) == 39
     with pytest.raises(ValueError, match="no Pareto k"):
         ho.plots.plot_k(ho.waic(log_lik))
 

@@ -184,8 +184,7 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("block_cells", [2**24, 900])
 def test_files(tmp_path, monkeypatch, name, block_cells):
-    for module in ("stored", "files"):
-        monkeypatch.setattr(f"heldout.sources.{module}.MAX_BLOCK_CELLS", block_cells)
+    monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", block_cells)
     WRITERS[name](path := tmp_path / name)
     assert_identical(ho.loo(ho.read(path)), WANT)
     assert_identical(ho.loo(str(path), group=REGION), ho.loo(VALUES, group=REGION))
@@ -195,9 +194,9 @@ def test_files(tmp_path, monkeypatch, name, block_cells):
 
 
 def test_blocks_follow_storage_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr("heldout.sources.stored.MAX_BLOCK_CELLS", 300 * 22)
+    monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", 300 * 22)
     stored = zarr.array(VALUES, chunks=(1, 50, 5))
-    assert [(span.start, span.stop) for span in ho.sources.as_source(stored).spans()] == [
+    assert [(span.start, span.stop) for span in ho.read(stored).reader.spans()] == [
         (0, 10),
         (10, 20),
         (20, 24),

@@ -213,7 +213,7 @@ def test_pickles_name_only_public_paths(reduced):
 
 
 def test_a_pickle_of_version_0_1_loads_and_prints():
-    result = pickle.loads((DATA / "study_result_0_1.pickle").read_bytes())
+    result = pickle.loads((DATA / "format_1" / "study_result.pickle").read_bytes())
     assert isinstance(result, ho.study.StudyResult)
     assert result.plan == ho.study.Plan(2, 50, 0, [1], [0.3], ["one"])
     assert result.decision["primary"]["verdict"] == "refit_required"

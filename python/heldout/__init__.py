@@ -1,53 +1,83 @@
 """Bayesian cross-validation that knows which unit was held out."""
 
-import importlib
+import sys
 from typing import TYPE_CHECKING
 
+from ._base.format_1 import install_moved_modules
 from ._core import __version__, simd_level
-from ._criteria import Criteria, criteria
-from .elpd import Elpd, ReliabilityWarning
-from .estimators import loo, waic
-from .importance import Psis, psis, relative_eff
-from .sources import LogLik, Source
-
-# The rest loads on first use, which keeps `import heldout` quick.
-_LAZY = {
-    "comparison": ("Comparison", "compare", "stacking_weights"),
-    "expectations": (
-        "Expectation",
-        "PredictiveError",
-        "expectation",
-        "loo_pit",
-        "predictive_error",
-    ),
-    "gaussian": ("GaussianModel",),
-    "integrated": ("integrated_log_lik",),
-    "network": ("Network", "NetworkFit"),
-    "sources.files": ("read",),
-    "study": ("run_study",),
-}
 
 if TYPE_CHECKING:
     from . import arviz as arviz
     from . import plots as plots
     from .comparison import Comparison, compare, stacking_weights
-    from .expectations import Expectation, PredictiveError, expectation, loo_pit, predictive_error
-    from .gaussian import GaussianModel
-    from .integrated import integrated_log_lik
+    from .estimators.criteria import Criteria, criteria
+    from .estimators.efficiency import relative_eff
+    from .estimators.expectations import expectation, loo_pit, predictive_error
+    from .estimators.loo import loo, waic
+    from .estimators.psis import Psis, psis
+    from .estimators.weighted import Expectation, PredictiveError
+    from .models.effects import integrated_log_lik
+    from .models.gaussian import GaussianModel
     from .network import Network, NetworkFit
-    from .sources.files import read
+    from .results.elpd import Elpd
+    from .results.reliability import ReliabilityWarning
+    from .results.units import Units
+    from .sources.function import LogLik
+    from .sources.inputs import read
+    from .sources.source import Source
     from .study import run_study
 else:
 
     def __getattr__(name):
-        if name in ("arviz", "network", "plots", "study"):
-            return importlib.import_module(f".{name}", __name__)
-        for module, names in _LAZY.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
-                return globals()[name]
-        raise AttributeError(f"module 'heldout' has no attribute {name!r}")
+        """Each name loads on first use, so that a program pays only for what it calls."""
+        match name:
+            case "Comparison" | "compare" | "stacking_weights":
+                import heldout.comparison as home
+            case "Criteria" | "criteria":
+                import heldout.estimators.criteria as home
+            case "relative_eff":
+                import heldout.estimators.efficiency as home
+            case "expectation" | "loo_pit" | "predictive_error":
+                import heldout.estimators.expectations as home
+            case "loo" | "waic":
+                import heldout.estimators.loo as home
+            case "Psis" | "psis":
+                import heldout.estimators.psis as home
+            case "Expectation" | "PredictiveError":
+                import heldout.estimators.weighted as home
+            case "integrated_log_lik":
+                import heldout.models.effects as home
+            case "GaussianModel":
+                import heldout.models.gaussian as home
+            case "Network" | "NetworkFit" | "network":
+                import heldout.network as home
+            case "Elpd":
+                import heldout.results.elpd as home
+            case "ReliabilityWarning":
+                import heldout.results.reliability as home
+            case "Units":
+                import heldout.results.units as home
+            case "LogLik":
+                import heldout.sources.function as home
+            case "read":
+                import heldout.sources.inputs as home
+            case "Source":
+                import heldout.sources.source as home
+            case "run_study" | "study":
+                import heldout.study as home
+            case "arviz":
+                import heldout.arviz as home
+            case "plots":
+                import heldout.plots as home
+            case _:
+                raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        # Importing a subpackage has already made it an attribute.
+        if name not in globals():
+            globals()[name] = getattr(home, name)
+        return globals()[name]
 
+
+install_moved_modules(sys.modules[__name__])
 
 __all__ = [
     "Comparison",
@@ -62,6 +92,7 @@ __all__ = [
     "Psis",
     "ReliabilityWarning",
     "Source",
+    "Units",
     "__version__",
     "compare",
     "criteria",

@@ -1,18 +1,26 @@
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias, TypedDict, final
+from typing import Protocol, TypeAlias, TypedDict, final, type_check_only
 
+from ._base.core_results import (
+    RefitScore,
+    Scores,
+    Stacked,
+    Summaries,
+    WeightDiagnostics,
+    WeightedDensities,
+)
 from ._base.types import Array, Floats, Indices
 from .network.design import Design
 from .network.priors import Priors
 
 __all__ = [
     "MAX_DRAWS",
+    "MAX_K_THRESHOLD",
     "MAX_OBSERVATIONS",
     "MAX_PARAMETERS",
     "STATUS_NAMES",
     "STUDY_DESIGN",
     "STUDY_ESTIMATORS",
-    "Cells",
     "ContinuousNetwork",
     "CountNetwork",
     "GaussianDraws",
@@ -21,14 +29,19 @@ __all__ = [
     "GroupSums",
     "Scorer",
     "TailRule",
+    "TextTable",
     "__version__",
     "count_stan_rows",
     "elpd_from_weights",
     "integrate_groups",
+    "is_missing_name",
+    "k_threshold",
     "log_weights",
+    "min_effective_draws",
     "parse_stan_rows",
     "pseudo_bma",
     "relative_eff",
+    "score_refit",
     "simd_level",
     "simd_levels",
     "stack",
@@ -42,6 +55,7 @@ __all__ = [
 __version__: str
 STATUS_NAMES: list[str]
 MAX_DRAWS: int
+MAX_K_THRESHOLD: float
 MAX_OBSERVATIONS: int
 MAX_PARAMETERS: int
 STUDY_DESIGN: _StudyDesign
@@ -49,6 +63,8 @@ STUDY_ESTIMATORS: list[_StudyEstimator]
 
 def simd_level() -> str: ...
 def simd_levels() -> list[str]: ...
+def k_threshold(n_draws: int) -> float: ...
+def min_effective_draws(n_draws: int) -> float: ...
 
 @final
 class TailRule:
@@ -56,10 +72,11 @@ class TailRule:
         cls,
         n_draws: int,
         n_units: int,
+        *,
         r_eff: float | Floats | None,
         n_chains: int,
-        tail_len: int | None = None,
-        drop_ties: bool = False,
+        tail_len: int | None,
+        drop_ties: bool,
     ) -> TailRule: ...
 
 @final
@@ -68,14 +85,16 @@ class Scorer:
         cls,
         n_draws: int,
         n_obs: int,
+        *,
         group_of: Indices | None,
-        tail: TailRule | None,
+        tail: TailRule,
+        loo: bool,
         waic: bool,
         mean: bool,
         first: int,
     ) -> Scorer: ...
     def push(self, block: Array, threads: int | None) -> None: ...
-    def finish(self) -> dict[str, Array]: ...
+    def finish(self) -> Scores: ...
 
 @final
 class GroupSums:
@@ -83,30 +102,44 @@ class GroupSums:
     def push(self, block: Array, first: int, out: Floats, threads: int | None) -> None: ...
 
 def log_weights(
-    block: Array, first: int, negate: bool, tail: TailRule, out: Floats, threads: int | None
-) -> dict[str, Array]: ...
-def elpd_from_weights(log_lik: Array, log_weights: Array, threads: int | None) -> Floats: ...
+    block: Array, *, first: int, negate: bool, tail: TailRule, out: Floats, threads: int | None
+) -> WeightDiagnostics: ...
+def elpd_from_weights(
+    log_lik: Array, log_weights: Array, threads: int | None
+) -> WeightedDensities: ...
 def relative_eff(
     block: Array,
-    first: int,
+    *,
     n_chains: int,
-    order: Indices | None,
-    arviz_mean: bool,
     threads: int | None,
+    first: int = 0,
+    order: Indices | None = None,
+    arviz_mean: bool = False,
 ) -> Floats: ...
+def score_refit(log_lik: Floats) -> RefitScore: ...
 def sum_and_se(values: Floats) -> tuple[float, float]: ...
-def stack(elpd: Floats, threads: int | None) -> tuple[Floats, float]: ...
+def stack(elpd: Floats, threads: int | None) -> Stacked: ...
 def pseudo_bma(elpd: Floats, replicates: int, seed: int, threads: int | None) -> Floats: ...
+
+@type_check_only
+class _GroupColumns(Protocol):
+    @property
+    def sums(self) -> Floats: ...
+    @property
+    def group_of(self) -> Indices: ...
+
 def summarise(
     kind: str,
     x: Array,
-    log_lik: Array | tuple[Floats, Indices],
+    log_lik: Array | _GroupColumns,
+    *,
     first: int,
     tail: TailRule,
-    given: Floats,
+    probabilities: Floats | None,
+    y: Floats | None,
     seed: int,
     threads: int | None,
-) -> Floats: ...
+) -> Summaries: ...
 
 @final
 class GaussianUnits: ...
@@ -254,13 +287,24 @@ def count_stan_rows(file: Array) -> int: ...
 def parse_stan_rows(
     file: Array, n_columns: int, columns: Indices, out: Floats, threads: int | None
 ) -> None: ...
+def is_missing_name(text: str) -> bool: ...
+
+@type_check_only
+class _NumberColumn(Protocol):
+    @property
+    def position(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def is_count(self) -> bool: ...
 
 @final
-class Cells:
-    def __new__(cls, text: str, delimiter: int, max_rows: int | None) -> Cells: ...
+class TextTable:
+    def __new__(cls, text: str, delimiter: int, max_rows: int | None) -> TextTable: ...
+    def run_on_line(self) -> int | None: ...
     def lines(self) -> Indices: ...
     def widths(self) -> Indices: ...
     def row(self, row: int) -> list[str]: ...
-    def are_numbers(self, row: int) -> list[bool]: ...
-    def labels(self, rows: Indices, column: int) -> tuple[list[str], Indices]: ...
-    def numbers(self, rows: Indices, columns: Sequence[tuple[int, str, bool]]) -> Floats: ...
+    def kinds(self, row: int) -> list[str]: ...
+    def texts(self, rows: Indices, column: int) -> tuple[list[str], Indices]: ...
+    def numbers(self, rows: Indices, columns: Sequence[_NumberColumn]) -> Floats: ...

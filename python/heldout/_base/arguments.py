@@ -2,17 +2,17 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import SupportsIndex, cast
 
 import numpy as np
 
-from .extras import is_instance
+from .extras import is_masked_array
 from .types import Flags, Floats
 
 
-def whole_number(name: str, value: Any, minimum: int, maximum: int = 2**63 - 1) -> int:
+def whole_number(name: str, value: object, minimum: int, maximum: int = 2**63 - 1) -> int:
     try:
-        number = operator.index(value)
+        number = operator.index(cast(SupportsIndex, value))
     except TypeError:
         raise TypeError(f"{name} must be a whole number, got {value!r}") from None
     if number < minimum:
@@ -22,20 +22,21 @@ def whole_number(name: str, value: Any, minimum: int, maximum: int = 2**63 - 1) 
     return number
 
 
-def seed_value(seed: Any) -> int:
+def seed_value(seed: SupportsIndex) -> int:
     return whole_number("seed", seed, 0, 2**64 - 1)
 
 
-def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
 
 
-def floats(name: str, value: Any) -> Floats:
+def floats(name: str, value: object) -> Floats:
     """`value` as C-ordered float64 of its own shape; copied only if it is not that."""
-    if is_instance(value, "numpy.ma", "MaskedArray"):
-        require_all(name, np.ma.getdata(value), ~np.ma.getmaskarray(value), "free of masked values")
+    if is_masked_array(value):
+        masked = np.ma.asarray(value)
+        require_all(name, masked.data, ~np.ma.getmaskarray(masked), "free of masked values")
     try:
         array = np.asarray(value)
         if value is None or array.dtype.kind in "cmM":
@@ -53,25 +54,13 @@ def require_all(name: str, values: Floats, valid: Flags, rule: str, item: str = 
         raise ValueError(f"{name} must be {rule}, got {values[index]}{place}")
 
 
-def finite(name: str, value: Any, item: str = "position") -> Floats:
+def finite(name: str, value: object, item: str = "position") -> Floats:
     values = floats(name, value)
     require_all(name, values, np.isfinite(values), "finite", item)
     return values
 
 
-def positive(name: str, value: Any, item: str = "position") -> Floats:
+def positive(name: str, value: object, item: str = "position") -> Floats:
     values = floats(name, value)
     require_all(name, values, np.isfinite(values) & (values > 0), "finite and positive", item)
     return values
-
-
-def one_per(name: str, values: Floats, count: int, item: str, *, scalar: bool = True) -> Floats:
-    """`values` as a vector of `count`; with `scalar`, a single number is repeated."""
-    if values.size == count:
-        return values.reshape(count)
-    if scalar and values.ndim == 0:
-        return np.full(count, values)
-    either = "a scalar or " if scalar else ""
-    raise ValueError(
-        f"{name} must be {either}one value per {item} ({count}), got shape {values.shape}"
-    )

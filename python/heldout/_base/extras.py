@@ -2,10 +2,12 @@
 
 import importlib
 import sys
-from typing import Any
+from collections.abc import Callable
+
+from .types import Foreign
 
 
-def import_extra(module: str, extra: str | None) -> Any:
+def import_extra(module: str, extra: str | None) -> Foreign:
     """Import `module`, or say how to install it."""
     try:
         return importlib.import_module(module)
@@ -19,9 +21,34 @@ def import_extra(module: str, extra: str | None) -> Any:
         ) from error
 
 
-def is_instance(value: object, module: str, *names: str) -> bool:
-    """An object of a package's class can only exist once that package is loaded."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(
-        value, tuple(getattr(loaded, name, ()) for name in names)
-    )
+def _instance_of(module: str, *classes: str) -> Callable[[object], bool]:
+    def is_instance(value: object) -> bool:
+        # An object of a package's class can only exist once that package is loaded.
+        loaded = sys.modules.get(module)
+        if loaded is None:
+            return False
+        return isinstance(value, tuple(getattr(loaded, name, ()) for name in classes))
+
+    return is_instance
+
+
+is_masked_array = _instance_of("numpy.ma", "MaskedArray")
+is_series = _instance_of("pandas", "Series")
+is_pandas_frame = _instance_of("pandas", "DataFrame")
+is_polars_frame = _instance_of("polars", "DataFrame")
+is_arrow_table = _instance_of("pyarrow", "Table", "RecordBatch")
+is_data_array = _instance_of("xarray", "DataArray")
+is_dataset = _instance_of("xarray", "Dataset")
+is_data_tree = _instance_of("xarray", "DataTree")
+is_inference_data = _instance_of("arviz.data.inference_data", "InferenceData")
+is_arviz_0_result = _instance_of("arviz.stats.stats_utils", "ELPDData")
+is_arviz_1_result = _instance_of("arviz_stats.utils", "ELPDData")
+is_dask_array = _instance_of("dask.array", "Array")
+is_zarr_array = _instance_of("zarr", "Array")
+is_hdf5_array = _instance_of("h5py", "Dataset")
+is_torch_tensor = _instance_of("torch", "Tensor")
+is_stan_sample = _instance_of("cmdstanpy", "CmdStanMCMC")
+is_stan_generated = _instance_of("cmdstanpy", "CmdStanGQ")
+is_stan_approximation = _instance_of(
+    "cmdstanpy", "CmdStanVB", "CmdStanPathfinder", "CmdStanLaplace", "CmdStanMLE"
+)

@@ -4,31 +4,29 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-FORMAT_VERSION = 1
+from . import format_1
+
+FORMAT_VERSION = 2
+Class = TypeVar("Class", bound=type)
 
 
 def check_version(stored: Mapping[str, Any], what: str) -> None:
     version = stored.get("format_version")
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{what} has format version {version}, and this heldout reads version "
-            f"{FORMAT_VERSION}; "
-            "if a newer heldout wrote it, upgrade"
+            f"{what} has format version {version}, and this heldout reads up to version "
+            f"{FORMAT_VERSION}; if a newer heldout wrote it, upgrade"
         )
 
 
 def jsonable(value: Any) -> Any:
-    """Plain Python values that strict JSON can hold: NaN is None, and infinities are "inf" and
-    "-inf".
-    """
+    """Values that strict JSON can hold: NaN is None, and infinities are "inf" and "-inf"."""
     if isinstance(value, np.ndarray | np.generic):
         kind = value.dtype.kind
-        if kind in "mM":
-            return value.astype(str).tolist()
         if kind in "iubU" or (kind == "f" and np.isfinite(np.asarray(value)).all()):
             return value.tolist()
         value = value.tolist()
@@ -55,14 +53,29 @@ def write_atomically(path: "os.PathLike[str]", content: str | bytes) -> None:
             os.remove(partial)
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+def public(cls: Class) -> Class:
+    """Makes pickles name a class as `heldout.Name`, so that its file is free to move."""
+    cls.__module__ = __name__.partition(".")[0]
+    return cls
+
+
 class Versioned:
-    """Pickles a dataclass's fields, without its caches, under the format version."""
+    """Pickles a dataclass's fields, without its caches, under the format version.
+
+    A field may hold only built-in values, arrays and `public` classes.
+    """
 
     def __getstate__(self) -> dict[str, Any]:
+        assert dataclasses.is_dataclass(self)
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {"format_version": FORMAT_VERSION, "fields": fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state, f"this pickled {type(self).__name__}")
-        self.__dict__.update(state["fields"])
+        name, fields = type(self).__name__, state["fields"]
+        check_version(state, f"this pickled {name}")
+        if state["format_version"] == 1:
+            fields = format_1.upgrade_pickled(name, fields)
+        self._restore(fields)
+
+    def _restore(self, fields: dict[str, Any]) -> None:
+        self.__dict__.update(fields)

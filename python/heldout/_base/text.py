@@ -7,7 +7,9 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
+
+from .types import Array
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,12 @@ def count(amount: int, noun: str) -> str:
 
 
 def plural(noun: str) -> str:
-    return noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    """Such as "studies" or "columns of x"."""
+    head, of, rest = noun.partition(" of ")
+    return (head[:-1] + "ies" if head.endswith("y") else head + "s") + of + rest
 
 
-def listing(labels: Any, limit: int = 8) -> str:
+def listing(labels: Sequence[object] | Array, limit: int = 8) -> str:
     """The first few of a sequence of labels."""
     more = f" and {len(labels) - limit:,} more" if len(labels) > limit else ""
     return ", ".join(str(label) for label in labels[:limit]) + more
@@ -104,6 +108,7 @@ class Summarised:
     """A result that prints the same summary in a terminal and a notebook."""
 
     def summary_parts(self) -> list[Part]:
+        """The paragraphs and tables that `print` shows."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

@@ -1,54 +1,61 @@
 """The core's kernels for arrays as ArviZ passes them, with the sample axes last."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .. import _core
 from .._base.types import Array, Floats
-from .._engine import Tails
-from ..importance import Psis, smooth
-from ..sources.array import ArraySource
+from ..engine.tails import Tails
+from ..estimators.psis import Psis, smooth
+from ..sources.arrays import unlabelled
+from ..sources.readers.memory import MemoryReader
+from ..sources.source import Source
 
 MIN_CHAIN_LEN = 6
+"""Each half of a split chain needs three draws for an autocorrelation."""
 
 
-def source(array: Array, n_sample_axes: int) -> ArraySource:
-    split = array.ndim - n_sample_axes
-    moved = np.moveaxis(array, range(split, array.ndim), range(n_sample_axes))
-    return ArraySource(moved, array.shape[split:], array.shape[:split], "log_lik")
+def _source(array: Array, n_sample_axes: int) -> Source:
+    moved = np.moveaxis(array, range(-n_sample_axes, 0), range(n_sample_axes))
+    return unlabelled(MemoryReader(moved, n_sample_axes, "log_lik"), moved.shape, n_sample_axes)
 
 
-def log_weights(
+def smooth_last_axes(
     array: Array, n_sample_axes: int, tails: Tails, negate: bool, threads: int | None
-) -> tuple[Floats, Floats, Psis]:
-    """The weights in the array's shape, k in the shape of its other axes, and the whole result."""
-    result = smooth(source(array, n_sample_axes), tails, negate=negate, threads=threads)
-    weights = np.moveaxis(result.log_weights, range(n_sample_axes), range(-n_sample_axes, 0))
-    return weights, result.pareto_k.reshape(array.shape[:-n_sample_axes]), result
+) -> Psis:
+    """With the weights in the array's shape, and k and the sums in that of its other axes."""
+    result = smooth(_source(array, n_sample_axes), tails, negate=negate, threads=threads)
+    return replace(
+        result,
+        log_weights=np.moveaxis(result.log_weights, range(n_sample_axes), range(-n_sample_axes, 0)),
+        pareto_k=result.pareto_k.reshape(array.shape[:-n_sample_axes]),
+        log_sum=result.log_sum.reshape(array.shape[:-n_sample_axes]),
+    )
 
 
 def elpd_and_p(
     log_lik: Array, weights: Array, n_sample_axes: int, threads: int | None
 ) -> tuple[Floats, Floats]:
     log_lik, weights = np.broadcast_arrays(log_lik, weights)
-    left, right = source(log_lik, n_sample_axes), source(weights, n_sample_axes)
-    spans = left.spans(min(left.block_width(), right.block_width()))
-    flat = np.concatenate(
-        [
-            _core.elpd_from_weights(left.block(span, threads), right.block(span, threads), threads)
-            for span in spans
-        ]
-    )
-    elpd, lppd = flat.reshape(-1, 2).T.reshape(2, *left.obs_shape)
+    left, right = (_source(array, n_sample_axes).reader for array in (log_lik, weights))
+    parts = [
+        _core.elpd_from_weights(left.block(span, threads), right.block(span, threads), threads)
+        for span in left.spans(min(left.block_width(), right.block_width()))
+    ]
+    shape = log_lik.shape[:-n_sample_axes]
+    elpd = np.concatenate([part["elpd"] for part in parts]).reshape(shape)
+    lppd = np.concatenate([part["lppd"] for part in parts]).reshape(shape)
     return elpd, lppd - elpd
 
 
 def ess_of_mean(array: Array, n_sample_axes: int, threads: int | None) -> Floats:
-    draws = source(array, n_sample_axes)
+    draws = _source(array, n_sample_axes)
     parts = [
-        _core.relative_eff(block, 0, draws.n_chains or 1, None, True, threads)
-        for _, block in draws.blocks(None, threads)
+        _core.relative_eff(block, n_chains=draws.n_chains or 1, arviz_mean=True, threads=threads)
+        for _, block in draws.reader.blocks(None, threads)
     ]
-    return np.concatenate(parts).reshape(draws.obs_shape) * draws.n_draws
+    return np.concatenate(parts).reshape(array.shape[:-n_sample_axes]) * draws.n_draws
 
 
 def has_ess(array: Array) -> bool:

@@ -3,14 +3,14 @@
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from .._base.extras import import_extra
+from .._base.types import Foreign
 
 _SETTING = "stats.module"
 
 
-def _settings() -> Any:
+def _settings() -> Foreign:
     if (
         importlib.util.find_spec("arviz_stats") is None
         and importlib.util.find_spec("arviz") is not None
@@ -24,8 +24,15 @@ def _settings() -> Any:
 
 
 def enable(*, threads: int | None = None) -> None:
-    """Make ArviZ's `loo`, `compare`, `loo_pit` and the rest run on heldout's kernel."""
+    """Make ArviZ's `loo`, `compare`, `loo_pit` and the rest run on heldout's kernel.
+
+    The first call checks the backend against ArviZ's own code on a small problem. If this version
+    of ArviZ has changed what the backend relies on, it raises RuntimeError and changes nothing.
+    """
     settings = _settings()
+    from .self_check import require_agreement
+
+    require_agreement()
     from .backend import Backend
 
     disable()

@@ -1,5 +1,6 @@
 """The `heldout` command."""
 
+import io
 import sys
 import warnings
 from typing import NoReturn
@@ -30,6 +31,9 @@ def _fail(message: str, status: int = 2) -> NoReturn:
 
 def main() -> None:
     progress.shown.set(True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the stream's encoding lacks must not cost the whole result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Every summary states its own concerns.
     warnings.simplefilter("ignore", ReliabilityWarning)
     try:

@@ -1,9 +1,10 @@
 """Options and printing that the subcommands share."""
 
 import json
-from typing import Any
 
 import click
+
+from .._base.types import Json
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print strict JSON in place of the summary."
@@ -13,5 +14,5 @@ threads_option = click.option(
 )
 
 
-def print_json(stored: dict[str, Any]) -> None:
+def print_json(stored: Json) -> None:
     click.echo(json.dumps(stored, allow_nan=False))

@@ -4,14 +4,13 @@ import glob
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import click
-import numpy as np
 
 import heldout
 
-from ..sources.variables import choose
+from .._base.types import Group
 from .output import json_option, print_json, threads_option
 
 
@@ -38,6 +37,11 @@ def _scoring_options(command: Callable[..., None]) -> Callable[..., None]:
             "the input.",
         ),
         click.option(
+            "--fit",
+            metavar="FILE",
+            help="For the output of generate_quantities, a file of its fit, if that has moved.",
+        ),
+        click.option(
             "--var",
             "variables",
             multiple=True,
@@ -49,56 +53,71 @@ def _scoring_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _score(
-    files: Sequence[str],
-    variables: Sequence[str],
-    group: str | None,
-    r_eff: float | str,
-    threads: int | None,
-) -> heldout.Elpd:
-    from ..sources.files import opening
-    from ..tables.plain import read_labels
+class _Scoring(NamedTuple):
+    """The options that say how a log-likelihood is scored."""
 
+    variables: Sequence[str]
+    group: str | None
+    fit: str | None
+    r_eff: float | Literal["auto"]
+    threads: int | None
+
+    def score(self, files: Sequence[str]) -> heldout.Elpd:
+        paths = [path for file in files for path in _matching(file)]
+        source = heldout.read(
+            paths, var_name=self.variables or None, fit=self.fit, threads=self.threads
+        )
+        group = self._group(source)
+        return heldout.loo(source, group=group, r_eff=self.r_eff, threads=self.threads)
+
+    def _group(self, source: heldout.Source) -> Group:
+        if self.group is None or self.group in source.description.groupings:
+            return self.group
+        path = Path(self.group)
+        if not (path.suffix or path.exists()):
+            return self.group  # `loo` then lists the names that there are.
+        from ..sources.files.label_file import read_labels
+
+        return read_labels(path, source.n_obs)
+
+    def changes_nothing(self) -> bool:
+        return not (self.variables or self.group or self.fit or self.r_eff != 1)
+
+
+def _matching(pattern: str) -> list[str]:
     # Not every shell expands patterns, and none does after NAME=.
-    paths = [
-        path
-        for file in files
-        for path in ([file] if Path(file).exists() else sorted(glob.glob(file)) or [file])
-    ]
-    source = heldout.read(paths, var_name=variables or None, threads=threads)
-    labels: Any = group
-    if (
-        group is not None
-        and group not in source.coordinate_names()
-        and ((path := Path(group)).suffix or path.exists())
-    ):
-        if path.suffix.lower() in (".npy", ".npz"):
-            with opening(path, "group labels"):
-                stored = np.load(path)
-                labels = (
-                    stored
-                    if isinstance(stored, np.ndarray)
-                    else stored[
-                        choose(stored.files, "group" if "group" in stored else None, group)[0]
-                    ]
-                )
-        else:
-            labels = read_labels(path, source.n_obs)
-    return heldout.loo(source, group=labels, r_eff=r_eff, threads=threads)
+    if Path(pattern).exists():
+        return [pattern]
+    return sorted(glob.glob(pattern)) or [pattern]
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @_scoring_options
 def loo(files: Sequence[str], as_json: bool, **options: Any) -> None:
-    """PSIS-LOO from .npy, .npz, netCDF, zarr, Parquet or CSV, or from CmdStan's files for each
-    chain.
+    """PSIS-LOO from a file of draws, or from CmdStan's files for each chain.
+
+    A file may be .npy, .npz, netCDF, zarr, Parquet, Feather or text.
     """
-    result = _score(files, **options)
+    result = _Scoring(**options).score(files)
     if as_json:
         print_json(result.to_dict())
     else:
         click.echo(result)
+
+
+def _files_by_model(models: Sequence[str]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for model in models:
+        name, _, paths = model.partition("=")
+        if not (name and paths):
+            raise ValueError(f"expected NAME=FILE, got {model!r}")
+        files.setdefault(name, []).extend([paths] if Path(paths).exists() else paths.split(","))
+    return files
+
+
+def _is_json(file: str) -> bool:
+    return file.lower().endswith(".json")
 
 
 def _stored_result(path: Path) -> heldout.Elpd:
@@ -117,25 +136,33 @@ def _stored_result(path: Path) -> heldout.Elpd:
     show_default=True,
 )
 @click.option("--seed", type=int, default=0, help="For pseudo-bma+.")
+@click.option(
+    "--check-data/--no-check-data",
+    default=True,
+    help="Refuse models that are known to score different observed values.",
+)
 @_scoring_options
-def compare(models: Sequence[str], weights: str, seed: int, as_json: bool, **options: Any) -> None:
+def compare(
+    models: Sequence[str], weights: str, seed: int, check_data: bool, as_json: bool, **options: Any
+) -> None:
     """Compare models. FILE is anything that loo reads, or its --json output.
 
     For several chains, use a pattern (a='fit-*.csv') or commas, or repeat the name.
     """
-    files: dict[str, list[str]] = {}
-    for model in models:
-        name, _, paths = model.partition("=")
-        if not (name and paths):
-            raise ValueError(f"expected NAME=FILE, got {model!r}")
-        files.setdefault(name, []).extend([paths] if Path(paths).exists() else paths.split(","))
+    scoring, files = _Scoring(**options), _files_by_model(models)
+    stored = [name for name, own in files.items() if len(own) == 1 and _is_json(own[0])]
+    if len(stored) == len(files) and not scoring.changes_nothing():
+        raise ValueError(
+            "--group, --var, --fit and --r-eff apply to draws, but every file is a stored result, "
+            "which cannot be scored again"
+        )
     results = {
-        name: _stored_result(Path(own[0]))
-        if len(own) == 1 and own[0].lower().endswith(".json")
-        else _score(own, **options)
+        name: _stored_result(Path(own[0])) if name in stored else scoring.score(own)
         for name, own in files.items()
     }
-    table = heldout.compare(results, weights=weights, seed=seed, threads=options["threads"])
+    table = heldout.compare(
+        results, weights=weights, seed=seed, check_data=check_data, threads=scoring.threads
+    )
     if as_json:
         print_json(table.to_dict())
     else:

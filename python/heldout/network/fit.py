@@ -14,8 +14,11 @@ from .._base.arguments import one_of
 from .._base.formats import FORMAT_VERSION, Versioned, jsonable
 from .._base.text import Part, Summarised, Table, listing
 from .._base.types import Array, Floats
-from ..elpd import NOT_ESTIMABLE, Elpd, exact_result, k_threshold, warn_unreliable
-from ..units import Units
+from ..results.elpd import Elpd, exact_result, warned
+from ..results.estimates import NOT_ESTIMABLE
+from ..results.layout import Layout
+from ..results.reliability import warn_unreliable
+from ..results.units import Units
 from .design import Design
 from .priors import Priors
 
@@ -152,7 +155,7 @@ class NetworkFit(Versioned, Summarised):
             notes.append(
                 f"Importance sampling: {n_taken} draws, ESS {n_eff:.0f}, Pareto k {k:.2f}."
             )
-            if k > k_threshold(n_taken):
+            if k > _core.k_threshold(n_taken):
                 notes.append(
                     "That k is too high, so this posterior is unreliable; try more draws or a "
                     "smaller prior_sd."
@@ -251,7 +254,7 @@ class NetworkFit(Versioned, Summarised):
         if arms:
             densities.append(built.leave_out([(arm, arm + 1) for arm in arms], threads))
         names = np.concatenate([*per_row, labels[arms]])
-        return exact_result(Units(unit, len(names), names), np.concatenate(densities))
+        return exact_result(Units(unit, Layout.of_labels(names)), np.concatenate(densities))
 
     def forecasts(self, *, threads: int | None = None) -> list[Forecast]:
         """Each non-baseline arm against its leave-study-out prediction, where that is estimable.
@@ -295,11 +298,10 @@ class NetworkFit(Versioned, Summarised):
         ).T
         return Units(
             "study",
-            len(self.arms),
+            Layout.of_labels(self._arm_labels()),
             np.array([self.arms[start][0] for start, _ in spans]),
             unit_of,
             rows,
-            self._arm_labels(),
         )
 
 
@@ -308,7 +310,7 @@ def _count_result(units: Units, built: _core.CountNetwork, threads: int | None) 
     elpd, mcse, k, n_eff = np.array(
         [term[0] if term else [math.nan] * 4 for term in terms]
     ).T.copy()
-    return Elpd(
+    result = Elpd(
         units,
         "integrated",
         elpd,
@@ -318,5 +320,6 @@ def _count_result(units: Units, built: _core.CountNetwork, threads: int | None) 
         n_eff=n_eff,
         n_draws=built.diagnostics()[0],
         status_codes=np.array([0 if term else NOT_ESTIMABLE for term in terms], np.uint8),
-        refitted=np.array([bool(term and term[1]) for term in terms]),
-    )._warned()
+        unit_methods=np.array(["refit" if term and term[1] else "integrated" for term in terms]),
+    )
+    return warned(result)

@@ -8,7 +8,7 @@ from typing import Any
 from .. import _core
 from .._base.arguments import finite, one_of, positive, require_all, seed_value, whole_number
 from .._base.text import Part, Summarised, count, listing
-from ..tables.names import canonical, key
+from ..sources.files.names import canonical, key
 from . import design, priors
 from .fit import NetworkFit
 from .rows import Rows

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._base.text import listing
 from .._base.types import Flags, Floats, Indices
-from ..tables.names import MISSING, canonical
-from ..tables.sheet import open_sheet
+from ..sources.files.names import canonical
+from ..sources.files.sheet import open_sheet
 
 _COUNTS = ("r", "n")
 
@@ -34,7 +35,7 @@ class Rows:
         texts, codes = self.sheet.texts(column)
         tidy = canonical(texts, f"{column} names in {self.sheet.name}")
         self.refuse(
-            np.array([name in MISSING for name in tidy], bool)[codes],
+            np.array(list(map(_core.is_missing_name, tidy)), bool)[codes],
             f"the {column} is missing; fill in every row",
         )
         position = {name: at for at, name in enumerate(tidy)}

@@ -1,22 +1,17 @@
 """Plots of a network of trials and its fit."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .canvas import BLUE, GREY, RED, axes, name_rows, text
-
-if TYPE_CHECKING:
-    from ..network import Network, NetworkFit
+from ..network import Network, NetworkFit
+from .canvas import BLUE, GREY, RED, Axes, axes, name_rows, text
 
 _SCALES = {"normal": "mean difference", "binomial": "log odds ratio", "poisson": "log rate ratio"}
 _Z = 1.96
 
 
-def plot_network(network: Network, *, ax: Any = None) -> Any:
+def plot_network(network: Network, *, ax: Axes | None = None) -> Axes:
     """Treatments on a circle, joined by lines that widen with the number of trials."""
     ax, edges, count = axes(ax), network.comparisons(), len(network.treatments)
     angles = math.pi / 2 - 2 * math.pi * np.arange(count) / count
@@ -62,7 +57,7 @@ def plot_network(network: Network, *, ax: Any = None) -> Any:
     return ax
 
 
-def plot_forest(fit: NetworkFit, *, ax: Any = None) -> Any:
+def plot_forest(fit: NetworkFit, *, ax: Axes | None = None) -> Axes:
     """Each treatment's effect against the reference, with its 95% interval."""
     effects = {name[2:-1]: own for name, own in fit.parameters.items() if name.startswith("d[")}
     ax, rows = axes(ax, len(effects) + 1), range(len(effects))
@@ -82,7 +77,7 @@ def plot_forest(fit: NetworkFit, *, ax: Any = None) -> Any:
     return ax
 
 
-def plot_forecasts(fit: NetworkFit, *, ax: Any = None) -> Any:
+def plot_forecasts(fit: NetworkFit, *, ax: Axes | None = None) -> Axes:
     """Each study's contrasts against what the other studies predict, give or take 1.96 SD."""
     forecasts = fit.forecasts()
     if not forecasts:

@@ -1,55 +1,74 @@
 """Plots of diagnostics, comparisons and calibration."""
 
 import math
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
 from .._base.arguments import floats, require_all
-from .._base.text import listing
+from .._base.text import count, listing
+from .._base.types import Numbers
 from ..comparison import Comparison, compare
-from .canvas import BLUE, GREY, RED, annotate, axes, name_rows, name_units, points, text
+from ..comparison.inputs import Model
+from ..estimators.psis import Psis
+from ..estimators.weighted import Weighted
+from ..results.elpd import Elpd
+from .canvas import BLUE, GREY, RED, Axes, annotate, axes, name_rows, name_units, points, text
+
+_PIT_STEPS = 1000
 
 
-def plot_k(result: Any, *, ax: Any = None, max_labels: int = 12) -> Any:
-    """Pareto k by unit, with the worst flagged units named.
+def plot_k(result: Elpd | Psis | Weighted, *, ax: Axes | None = None, max_labels: int = 12) -> Axes:
+    """Pareto k by unit, with up to `max_labels` of the worst flagged units named.
 
-    An infinite k is a triangle at the top.
+    Flagged units are red. An infinite k is a triangle at the top, and a refit's own k is a square.
     """
-    if getattr(result, "pareto_k", None) is None:
+    k, threshold = getattr(result, "pareto_k", None), getattr(result, "k_threshold", None)
+    if k is None or threshold is None:
         raise ValueError(
             "this result has no Pareto k, since it does not come from importance sampling"
         )
-    k, flagged, ax = result.pareto_k, result.flagged, axes(ax)
-    labels = getattr(result, "labels", np.arange(len(k)))
-    shown = np.where(np.isposinf(k), 1.1 * max(k[np.isfinite(k)].max(initial=0), 1), k)
-    for chosen, style in (
-        (~flagged & ~np.isnan(k), {"color": BLUE}),
-        (flagged & np.isfinite(k), {"color": RED}),
-        (np.isposinf(k), {"color": RED, "marker": "^"}),
-    ):
-        points(
-            ax,
-            np.flatnonzero(chosen),
-            shown[chosen],
-            int(chosen.sum()) if style["color"] == RED else len(k),
-            **style,
-        )
-    ax.axhline(result.k_threshold, color=RED, linestyle="--", linewidth=1)
-    ax.set(
-        ylabel="Pareto k", title=f"{flagged.sum():,} of {len(k):,} above {result.k_threshold:.2f}"
-    )
-    name_units(ax, labels, getattr(result, "unit", "column"))
-    worst = np.flatnonzero(flagged)
+    flagged, ax = result.flagged, axes(ax)
+    labels = np.arange(len(k)) if isinstance(result, Psis) else result.labels
+    refitted = result.refitted if isinstance(result, Elpd) else np.zeros(len(k), bool)
+    top = 1.1 * max(k[np.isfinite(k)].max(initial=0), 1)
+    # A refit that needs no k, such as that of a constant, is still shown.
+    shown = np.where(np.isposinf(k), top, np.where(refitted & np.isnan(k), 0, k))
+    markers = {"o": np.isfinite(k) & ~refitted, "^": np.isposinf(k) & ~refitted, "s": refitted}
+    for marker, has_marker in markers.items():
+        for colour, has_colour in ((BLUE, ~flagged), (RED, flagged)):
+            chosen = np.flatnonzero(has_marker & has_colour)
+            crowd = len(k) if (colour, marker) == (BLUE, "o") else len(chosen)
+            if len(chosen):
+                points(ax, chosen, shown[chosen], crowd, color=colour, marker=marker)
+    ax.axhline(threshold, color=RED, linestyle="--", linewidth=1)
+    title = f"{np.sum(k > threshold):,} of {len(k):,} above {threshold:.2f}"
+    if refitted.any():
+        title += f"; squares: {count(int(refitted.sum()), 'refit')}"
+    ax.set(ylabel="Pareto k", title=title)
+    name_units(ax, labels, "column" if isinstance(result, Psis) else result.unit)
+    worst = np.flatnonzero(flagged & ~np.isnan(shown))
     annotate(ax, worst[np.argsort(-shown[worst], kind="stable")], shown, labels, max_labels)
     return ax
 
 
-def _comparison(models: Any) -> Comparison:
+def _comparison(models: Comparison | Mapping[Hashable, Model]) -> Comparison:
     return models if isinstance(models, Comparison) else compare(models, weights=None)
 
 
-def plot_compare(comparison: Any, *, ax: Any = None) -> Any:
+def _model_name(table: Comparison, model: int) -> str:
+    notes = {
+        "-inf": np.isneginf(table.elpd[model]),
+        "refitted": table.n_refitted is not None and table.n_refitted[model],
+        "flagged": table.n_flagged[model],
+    }
+    shown = ", ".join(note for note, applies in notes.items() if applies)
+    return f"{table.names[model]} ({shown})" if shown else str(table.names[model])
+
+
+def plot_compare(
+    comparison: Comparison | Mapping[Hashable, Model], *, ax: Axes | None = None
+) -> Axes:
     """Each model's difference from the best, with one and two paired standard errors."""
     table = _comparison(comparison)
     ax, rows = axes(ax, len(table.names) + 2), np.flatnonzero(np.isfinite(table.elpd_diff))
@@ -63,10 +82,7 @@ def plot_compare(comparison: Any, *, ax: Any = None) -> Any:
             elinewidth=linewidth,
         )
     ax.axvline(0, color=GREY, linewidth=1)
-    notes = np.where(
-        np.isfinite(table.elpd), np.where(table.n_flagged > 0, " (flagged)", ""), " (-inf)"
-    )
-    name_rows(ax, [f"{name}{note}" for name, note in zip(table.names, notes, strict=True)])
+    name_rows(ax, [_model_name(table, model) for model in range(len(table.names))])
     ax.set(
         xlabel="elpd difference from the best, with 1 and 2 SE",
         title=text(f"Held-out unit: {table.unit}"),
@@ -75,8 +91,13 @@ def plot_compare(comparison: Any, *, ax: Any = None) -> Any:
 
 
 def plot_differences(
-    comparison: Any, first: Any = None, second: Any = None, *, ax: Any = None, max_labels: int = 6
-) -> Any:
+    comparison: Comparison | Mapping[Hashable, Model],
+    first: Hashable = None,
+    second: Hashable = None,
+    *,
+    ax: Axes | None = None,
+    max_labels: int = 6,
+) -> Axes:
     """The per-unit elpd of one model minus another's; by default, of the best two.
 
     `comparison` is a `Comparison`, or the mapping that `compare` takes.
@@ -93,11 +114,8 @@ def plot_differences(
     ax, shown = axes(ax), np.flatnonzero(np.isfinite(differences))
     points(ax, shown, differences[shown], len(shown), color=BLUE)
     ax.axhline(0, color=GREY, linewidth=1)
-    hidden = (
-        f" ({len(differences) - len(shown)} infinite, not shown)"
-        if len(shown) < len(differences)
-        else ""
-    )
+    n_hidden = len(differences) - len(shown)
+    hidden = f" ({n_hidden} infinite, not shown)" if n_hidden else ""
     ax.set(ylabel="elpd difference", title=f"{text(first)} minus {text(second)}{hidden}")
     name_units(ax, table.labels, table.unit)
     annotate(
@@ -106,7 +124,7 @@ def plot_differences(
     return ax
 
 
-def plot_pit(pit: Any, *, ax: Any = None) -> Any:
+def plot_pit(pit: Numbers, *, ax: Axes | None = None) -> Axes:
     """The distribution function of LOO-PIT values, minus the uniform one.
 
     The band holds 95% of such curves for independent uniform values (Kolmogorov's limit).
@@ -115,10 +133,9 @@ def plot_pit(pit: Any, *, ax: Any = None) -> Any:
     require_all("pit", values, (values >= 0) & (values <= 1), "between 0 and 1")
     if not values.size:
         raise ValueError("pit is empty")
-    ax, grid = axes(ax), np.linspace(0, 1, 1001)
-    below = np.bincount(np.ceil(values * 1000).astype(np.intp), minlength=len(grid)).cumsum() / len(
-        values
-    )
+    ax, grid = axes(ax), np.linspace(0, 1, _PIT_STEPS + 1)
+    step_of = np.ceil(values * _PIT_STEPS).astype(np.intp)
+    below = np.bincount(step_of, minlength=len(grid)).cumsum() / len(values)
     # Stephens' finite-sample form of the 95% point.
     limit = 1.358 / (math.sqrt(len(values)) + 0.12 + 0.11 / math.sqrt(len(values)))
     ax.fill_between(

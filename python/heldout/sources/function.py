@@ -1,26 +1,31 @@
 """A log-likelihood that is computed on demand."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from .._base.arguments import whole_number
-from .._base.types import Array
-from ..units import label_array
-from .base import Source
+from .._base.types import Array, Labels, Numbers
+from ..results.labels import label_array
+from ..results.layout import Layout
+from .description import Description
+from .draws import Draws
+from .readers.reader import Reader
+from .source import Source
 
 
 class LogLik(Source):
     """A log-likelihood too large to hold, computed one block of observations at a time.
 
-    `fn(columns)` gets a slice of the observations and returns draws x those observations. Each
-    block is requested once, in order, on the calling thread.
-
     Parameters
     ----------
+    fn
+        Gets a slice of the observations and returns draws x those observations. Each block is
+        requested once, in order, on the calling thread.
     n_draws
         The number of draws in all chains together.
+    n_obs
+        The number of observations.
     n_chains
         If the draws are this many equal chains end to end, `r_eff="auto"` can be used.
     labels
@@ -36,44 +41,54 @@ class LogLik(Source):
     5000
     """
 
-    read_through = 1
-
     def __init__(
         self,
-        fn: Callable[[slice], Any],
+        fn: Callable[[slice], Numbers],
         *,
         n_draws: int,
         n_obs: int,
         n_chains: int | None = None,
-        labels: Any = None,
+        labels: Labels | None = None,
     ) -> None:
         if not callable(fn):
             raise TypeError(
                 f"fn must be a function of a slice of observations, got {type(fn).__name__}"
             )
-        draw_shape: tuple[int, ...] = (whole_number("n_draws", n_draws, 0),)
-        if n_chains is not None:
-            if n_draws % whole_number("n_chains", n_chains, 1):
-                raise ValueError(
-                    f"n_draws ({n_draws}) counts all chains, so it must be a multiple of n_chains "
-                    f"({n_chains})"
-                )
-            draw_shape = (int(n_chains), int(n_draws // n_chains))
-        super().__init__(draw_shape, (whole_number("n_obs", n_obs, 0),))
-        self.fn = fn
+        draws, n_obs = _draws(n_draws, n_chains), whole_number("n_obs", n_obs, 0)
+        layout = Layout.of_shape((n_obs,))
         if labels is not None:
-            self.labels = label_array(labels)
-            if len(self.labels) != self.n_obs:
-                raise ValueError(
-                    f"labels has {len(self.labels)} entries for {self.n_obs} observations"
-                )
+            layout = Layout.of_labels(label_array(labels))
+        if layout.size != n_obs:
+            raise ValueError(f"labels has {layout.size} entries for {n_obs} observations")
+        super().__init__(_FunctionReader(fn, draws, n_obs), Description("log_lik", draws, layout))
+
+
+def _draws(n_draws: int, n_chains: int | None) -> Draws:
+    n_draws = whole_number("n_draws", n_draws, 0)
+    if n_chains is None:
+        return Draws((n_draws,))
+    n_chains = whole_number("n_chains", n_chains, 1)
+    if n_draws % n_chains:
+        raise ValueError(
+            f"n_draws ({n_draws}) counts all chains, so it must be a multiple of n_chains "
+            f"({n_chains})"
+        )
+    return Draws((n_chains, n_draws // n_chains))
+
+
+class _FunctionReader(Reader):
+    read_through = 1
+
+    def __init__(self, fn: Callable[[slice], Numbers], draws: Draws, n_obs: int) -> None:
+        super().__init__(draws.size, n_obs, "log_lik")
+        self._fn, self._draw_shape = fn, draws.shape
 
     def read(self, columns: slice, threads: int | None) -> Array:
-        block: Array = np.asanyarray(self.fn(columns))
+        block: Array = np.asanyarray(self._fn(columns))
         width = columns.stop - columns.start
         if block.shape == (self.n_draws, width):
             return np.asarray(block)[None] if isinstance(block, np.matrix) else block[None]
-        if block.shape == (*self.draw_shape, width):
+        if block.shape == (*self._draw_shape, width):
             return block
         raise ValueError(
             f"the function returned a block of shape {block.shape} for observations "

@@ -1,55 +1,35 @@
-//! Bindings for the criteria engine, PSIS weights and relative efficiencies.
+//! Bindings for the criteria engine, refits and totals.
 
 use heldout_core::columns::Columns;
 use heldout_core::criteria::{self, Options};
-use heldout_core::ess::{self, Estimand};
-use heldout_core::internal::{self, groups};
-use heldout_core::psis::{self, Input, REff, Status};
-use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
+use heldout_core::internal::{MAX_DRAWS, groups};
+use heldout_core::refit;
+use numpy::{IntoPyArray, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat};
 
-use crate::block::{Block, Input1, indices, vector};
-use crate::call::{run, to_python};
+use crate::arrays::{Block, Indices, Input1, Input2, Output};
+use crate::importance::TailRule;
+use crate::runtime::{run, to_python};
 
-#[derive(FromPyObject)]
-enum GivenREff<'py> {
-    Shared(Bound<'py, PyFloat>),
-    PerUnit(Input1<'py, f64>),
-}
-
-/// How each unit's tail is chosen, checked against the size of the job.
-#[pyclass(frozen, module = "heldout._core")]
-pub struct TailRule(pub psis::TailRule);
-
-#[pymethods]
-impl TailRule {
-    /// Without `r_eff`, it is estimated from `n_chains` chains.
-    #[new]
-    #[pyo3(signature = (n_draws, n_units, r_eff, n_chains, tail_len=None, drop_ties=false))]
-    fn new(
-        n_draws: usize,
-        n_units: usize,
-        r_eff: Option<GivenREff<'_>>,
-        n_chains: usize,
-        tail_len: Option<usize>,
-        drop_ties: bool,
-    ) -> PyResult<Self> {
-        let r_eff = match r_eff {
-            Some(GivenREff::PerUnit(values)) => REff::PerUnit(vector(&values)?),
-            Some(GivenREff::Shared(value)) => REff::Shared(value.value()),
-            None => REff::FromChains(n_chains),
-        };
-        let rule = psis::TailRule { r_eff, len: tail_len, drop_ties };
-        rule.check(n_draws, n_units).map_err(to_python)?;
-        Ok(Self(rule))
-    }
-}
-
-/// Takes blocks of observations in order, and gives one array per field that was asked for.
+/// Takes blocks of observations in order.
 #[pyclass(module = "heldout._core")]
 struct Scorer(Option<criteria::Scorer>);
+
+#[derive(IntoPyObject)]
+struct Scores<'py> {
+    elpd_loo: Output<'py, f64>,
+    p_loo: Output<'py, f64>,
+    pareto_k: Output<'py, f64>,
+    n_eff: Output<'py, f64>,
+    mcse: Output<'py, f64>,
+    status: Output<'py, u8>,
+    r_eff: Output<'py, f64>,
+    lppd: Output<'py, f64>,
+    p_waic: Output<'py, f64>,
+    mean: Output<'py, f64>,
+    unmixed: Output<'py, bool>,
+}
 
 fn finished() -> PyErr {
     PyValueError::new_err("this scorer has finished")
@@ -57,29 +37,24 @@ fn finished() -> PyErr {
 
 #[pymethods]
 impl Scorer {
-    /// PSIS-LOO is computed if there is a `tail`. Errors number observations from `first`.
+    /// Errors number observations from `first`.
     #[new]
+    #[pyo3(signature = (n_draws, n_obs, *, group_of, tail, loo, waic, mean, first))]
+    #[expect(clippy::too_many_arguments)]
     fn new(
         n_draws: usize,
         n_obs: usize,
-        group_of: Option<Input1<'_, isize>>,
-        tail: Option<&TailRule>,
+        group_of: Option<Indices>,
+        tail: &TailRule,
+        loo: bool,
         waic: bool,
         mean: bool,
         first: usize,
     ) -> PyResult<Self> {
-        let options = Options {
-            loo: tail.is_some(),
-            waic,
-            mean,
-            tail: tail.map(|rule| rule.0.clone()).unwrap_or_default(),
-        };
-        let group_of = group_of.as_ref().map(indices).transpose()?;
-        Ok(Self(Some(
-            criteria::Scorer::new(n_draws, n_obs, group_of, options)
-                .map_err(to_python)?
-                .numbered_from(first),
-        )))
+        let options = Options { loo, waic, mean, tail: tail.0.clone() };
+        let group_of = group_of.map(Indices::into_vec);
+        let scorer = criteria::Scorer::new(n_draws, n_obs, group_of, options).map_err(to_python)?;
+        Ok(Self(Some(scorer.numbered_from(first))))
     }
 
     fn push(&mut self, py: Python<'_>, block: Block<'_>, threads: Option<i64>) -> PyResult<()> {
@@ -87,98 +62,22 @@ impl Scorer {
         run(py, threads, |runner| scorer.push(runner, &matrix))
     }
 
-    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Scores<'py>> {
         let scores = self.0.take().ok_or_else(finished)?.finish().map_err(to_python)?;
-        let fields = PyDict::new(py);
-        if !scores.status.is_empty() {
-            fields.set_item("status", scores.status.into_pyarray(py))?;
-        }
-        let named = [
-            ("elpd_loo", scores.elpd_loo),
-            ("p_loo", scores.p_loo),
-            ("pareto_k", scores.pareto_k),
-            ("n_eff", scores.n_eff),
-            ("mcse", scores.mcse),
-            ("r_eff", scores.r_eff),
-            ("lppd", scores.lppd),
-            ("p_waic", scores.p_waic),
-            ("mean", scores.mean),
-        ];
-        for (name, values) in named.into_iter().filter(|(_, values)| !values.is_empty()) {
-            fields.set_item(name, values.into_pyarray(py))?;
-        }
-        Ok(fields)
+        Ok(Scores {
+            elpd_loo: scores.elpd_loo.into_pyarray(py),
+            p_loo: scores.p_loo.into_pyarray(py),
+            pareto_k: scores.pareto_k.into_pyarray(py),
+            n_eff: scores.n_eff.into_pyarray(py),
+            mcse: scores.mcse.into_pyarray(py),
+            status: scores.status.into_pyarray(py),
+            r_eff: scores.r_eff.into_pyarray(py),
+            lppd: scores.lppd.into_pyarray(py),
+            p_waic: scores.p_waic.into_pyarray(py),
+            mean: scores.mean.into_pyarray(py),
+            unmixed: scores.unmixed.into_pyarray(py),
+        })
     }
-}
-
-/// Writes a block's log weights to `out` (columns x draws) and returns the diagnostics.
-#[pyfunction]
-fn log_weights<'py>(
-    py: Python<'py>,
-    block: Block<'_>,
-    first: usize,
-    negate: bool,
-    tail: &TailRule,
-    mut out: PyReadwriteArray2<'_, f64>,
-    threads: Option<i64>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let (matrix, out) = (block.matrix()?, out.as_slice_mut()?);
-    let input = if negate { Input::LogLik } else { Input::LogRatios };
-    let columns =
-        run(py, threads, |runner| psis::log_weights(runner, &matrix, input, first, &tail.0, out))?;
-    let fields = PyDict::new(py);
-    fields.set_item(
-        "pareto_k",
-        PyArray1::from_iter(py, columns.iter().map(|column| column.pareto_k)),
-    )?;
-    fields.set_item("n_eff", PyArray1::from_iter(py, columns.iter().map(|column| column.n_eff)))?;
-    fields.set_item(
-        "log_sum",
-        PyArray1::from_iter(py, columns.iter().map(|column| column.log_sum)),
-    )?;
-    fields.set_item(
-        "tail_len",
-        PyArray1::from_iter(py, columns.iter().map(|column| column.tail_len as i64)),
-    )?;
-    fields.set_item(
-        "status",
-        PyArray1::from_iter(py, columns.iter().map(|column| column.status as u8)),
-    )?;
-    Ok(fields)
-}
-
-/// ESS / S of each column's likelihood, or with `arviz_mean`, of its values as ArviZ computes it.
-#[pyfunction]
-fn relative_eff<'py>(
-    py: Python<'py>,
-    block: Block<'_>,
-    first: usize,
-    n_chains: usize,
-    order: Option<Input1<'_, isize>>,
-    arviz_mean: bool,
-    threads: Option<i64>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (matrix, order) = (block.matrix()?, order.as_ref().map(indices).transpose()?);
-    let estimand = if arviz_mean { Estimand::ArvizMean } else { Estimand::Likelihood };
-    Ok(run(py, threads, |runner| {
-        ess::relative_eff(runner, &matrix, first, n_chains, order.as_deref(), estimand)
-    })?
-    .into_pyarray(py))
-}
-
-/// The elpd under given log weights and the lppd, side by side for each column.
-#[pyfunction]
-fn elpd_from_weights<'py>(
-    py: Python<'py>,
-    log_lik: Block<'_>,
-    log_weights: Block<'_>,
-    threads: Option<i64>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (log_lik, log_weights) = (log_lik.matrix()?, log_weights.matrix()?);
-    let columns =
-        run(py, threads, |runner| internal::elpd_from_weights(runner, &log_lik, &log_weights))?;
-    let pairs: Vec<_> = columns.into_iter().map(|column| [column.elpd, column.lppd]).collect();
-    Ok(pairs.into_flattened().into_pyarray(py))
 }
 
 /// Sums of columns within groups, for callers that need the sums themselves.
@@ -188,8 +87,8 @@ struct GroupSums(groups::GroupSums);
 #[pymethods]
 impl GroupSums {
     #[new]
-    fn new(n_draws: usize, group_of: Input1<'_, isize>) -> PyResult<Self> {
-        groups::GroupSums::new(n_draws, indices(&group_of)?).map(Self).map_err(to_python)
+    fn new(n_draws: usize, group_of: Indices) -> PyResult<Self> {
+        groups::GroupSums::new(n_draws, group_of.into_vec()).map(Self).map_err(to_python)
     }
 
     /// Adds the next block, and writes the groups that it completes to `out` (groups x draws).
@@ -208,9 +107,9 @@ impl GroupSums {
         }
         run(py, threads, |runner| {
             self.0.add(runner, &matrix, first, |finished| {
-                finished.groups.iter().enumerate().for_each(|(index, group)| {
-                    finished.copy_to(index, &mut out[group * n_draws..][..n_draws])
-                });
+                for (index, group) in finished.groups.iter().enumerate() {
+                    finished.copy_to(index, &mut out[group * n_draws..][..n_draws]);
+                }
                 Ok(())
             })
         })
@@ -223,15 +122,30 @@ fn sum_and_se(values: Input1<'_, f64>) -> PyResult<(f64, f64)> {
     Ok(heldout_core::total::sum_and_se(values.as_slice()?))
 }
 
+#[derive(IntoPyObject)]
+struct RefitScore {
+    elpd: f64,
+    mcse: f64,
+    pareto_k: f64,
+    n_eff: f64,
+    status: u8,
+    unmixed: bool,
+}
+
+/// From a unit's log-likelihood under a fit without it, as chains x draws.
+#[pyfunction]
+fn score_refit(py: Python<'_>, log_lik: Input2<'_, f64>) -> PyResult<RefitScore> {
+    let (values, n_chains) = (log_lik.as_slice()?, log_lik.shape()[0]);
+    let refit::RefitScore { elpd, mcse, pareto_k, n_eff, status, unmixed } =
+        run(py, Some(1), |runner| refit::score(runner, values, n_chains))?;
+    Ok(RefitScore { elpd, mcse, pareto_k, n_eff, status: status as u8, unmixed })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("STATUS_NAMES", Status::NAMES)?;
-    module.add("MAX_DRAWS", internal::MAX_DRAWS)?;
+    module.add("MAX_DRAWS", MAX_DRAWS)?;
     module.add("MAX_OBSERVATIONS", criteria::MAX_OBSERVATIONS)?;
-    module.add_class::<TailRule>()?;
     module.add_class::<Scorer>()?;
     module.add_class::<GroupSums>()?;
-    module.add_function(wrap_pyfunction!(elpd_from_weights, module)?)?;
-    module.add_function(wrap_pyfunction!(log_weights, module)?)?;
-    module.add_function(wrap_pyfunction!(relative_eff, module)?)?;
+    module.add_function(wrap_pyfunction!(score_refit, module)?)?;
     module.add_function(wrap_pyfunction!(sum_and_se, module)?)
 }

@@ -4,8 +4,8 @@ use heldout_core::gaussian::{self, Data, Noise, Prior};
 use numpy::{IntoPyArray, IxDyn, PyArray1, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::block::{Input, Input1, Input2, indices, vector};
-use crate::call::{run, to_python};
+use crate::arrays::{Indices, Input, Input1, Input2, vector};
+use crate::runtime::{run, to_python};
 
 #[pyclass(frozen, module = "heldout._core")]
 struct GaussianSolver(gaussian::Model);
@@ -35,14 +35,14 @@ impl GaussianSolver {
         design: Input2<'_, f64>,
         y: Input1<'_, f64>,
         noise_var: Input1<'_, f64>,
-        noise_blocks: Vec<(Input1<'_, isize>, Input2<'_, f64>)>,
+        noise_blocks: Vec<(Indices, Input2<'_, f64>)>,
         prior_mean: Input1<'_, f64>,
         prior_spread: Input<'_, f64, IxDyn>,
         threads: Option<i64>,
     ) -> PyResult<Self> {
         let blocks = noise_blocks
             .iter()
-            .map(|(rows, covariance)| Ok((indices(rows)?, vector(covariance)?)))
+            .map(|(rows, covariance)| Ok((rows.to_vec(), vector(covariance)?)))
             .collect::<PyResult<Vec<_>>>()?;
         let (design, y, noise_var) = (vector(&design)?, vector(&y)?, vector(&noise_var)?);
         let (mean, spread) = (prior_mean.as_slice()?, prior_spread.as_slice()?);
@@ -79,16 +79,11 @@ impl GaussianSolver {
     }
 
     /// Each row alone, or the unit of each row (or of each entry of `rows`).
-    fn units(
-        &self,
-        unit_of: Option<Input1<'_, isize>>,
-        rows: Option<Input1<'_, isize>>,
-    ) -> PyResult<GaussianUnits> {
+    fn units(&self, unit_of: Option<Indices>, rows: Option<Indices>) -> PyResult<GaussianUnits> {
         let Some(unit_of) = unit_of else {
             return Ok(GaussianUnits(gaussian::Units::each_row(self.0.data())));
         };
-        let rows = rows.as_ref().map(indices).transpose()?;
-        gaussian::Units::from_membership(self.0.data(), &indices(&unit_of)?, rows.as_deref())
+        gaussian::Units::from_membership(self.0.data(), &unit_of, rows.as_deref())
             .map(GaussianUnits)
             .map_err(to_python)
     }

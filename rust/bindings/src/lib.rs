@@ -1,13 +1,15 @@
 //! The `heldout._core` extension. Each function converts its arguments, releases the interpreter,
-//! calls `heldout_core` and maps its errors.
+//! calls `heldout_core` and maps its errors. The modules are named after the core's.
 
-mod block;
-mod call;
+mod arrays;
 mod criteria;
-mod decision;
+mod effects;
+mod expectation;
 mod gaussian;
-mod integrated;
+mod importance;
 mod network;
+mod runtime;
+mod stacking;
 mod study;
 mod text;
 
@@ -16,12 +18,14 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    call::register(module)?;
+    runtime::register(module)?;
+    text::register(module)?;
+    importance::register(module)?;
     criteria::register(module)?;
-    decision::register(module)?;
+    expectation::register(module)?;
+    stacking::register(module)?;
+    effects::register(module)?;
     gaussian::register(module)?;
-    integrated::register(module)?;
     network::register(module)?;
-    study::register(module)?;
-    text::register(module)
+    study::register(module)
 }

@@ -8,8 +8,8 @@ use heldout_core::{Result, Runner};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use crate::block::{Input1, Input2, vector};
-use crate::call::run;
+use crate::arrays::{Input1, Input2, vector};
+use crate::runtime::run;
 
 /// An arm's number, its patients' centred covariates and outcome, and each covariate's coefficients.
 type PatientArrays<'py> = (usize, Vec<Input1<'py, f64>>, Vec<Vec<usize>>);

@@ -6,7 +6,7 @@ use heldout_core::internal::study::{self, Estimator, Outcome, Term, Total, desig
 use numpy::{IntoPyArray, PyArray3, PyArray4, PyArrayMethods};
 use pyo3::prelude::*;
 
-use crate::call::{run, to_python};
+use crate::runtime::{run, to_python};
 
 #[derive(FromPyObject)]
 struct Cell {

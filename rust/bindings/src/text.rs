@@ -1,13 +1,13 @@
 //! Bindings for the CmdStan and table readers.
 
-use heldout_core::internal::text::stan_csv;
 use heldout_core::internal::text::table::{self, NumberColumn};
+use heldout_core::internal::text::{self, stan_csv};
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 
-use crate::block::{Input1, indices};
-use crate::call::run;
+use crate::arrays::{Indices, Input1};
+use crate::runtime::run;
 
 /// The number of rows of draws in the bytes of a CmdStan CSV file.
 #[pyfunction]
@@ -22,11 +22,11 @@ fn parse_stan_rows(
     py: Python<'_>,
     file: Input1<'_, u8>,
     n_columns: usize,
-    columns: Input1<'_, isize>,
+    columns: Indices,
     mut out: PyReadwriteArray2<'_, f64>,
     threads: Option<i64>,
 ) -> PyResult<()> {
-    let (file, columns, out) = (file.as_slice()?, indices(&columns)?, out.as_slice_mut()?);
+    let (file, columns, out) = (file.as_slice()?, columns.into_vec(), out.as_slice_mut()?);
     run(py, threads, |runner| {
         let lines = stan_csv::draw_lines(runner, file)?;
         let skipped = lines.len().saturating_sub(out.len() / columns.len().max(1));
@@ -34,11 +34,23 @@ fn parse_stan_rows(
     })
 }
 
+#[pyfunction]
+fn is_missing_name(text: &str) -> bool {
+    text::is_missing_name(text)
+}
+
+#[derive(FromPyObject)]
+struct WantedColumn {
+    position: usize,
+    name: String,
+    is_count: bool,
+}
+
 /// Delimited text as rows of cells.
 #[pyclass(frozen, module = "heldout._core")]
-struct Cells(table::Table);
+struct TextTable(table::Table);
 
-impl Cells {
+impl TextTable {
     fn checked(&self, rows: Vec<usize>) -> PyResult<Vec<usize>> {
         rows.iter()
             .all(|&row| row < self.0.n_rows())
@@ -53,7 +65,7 @@ impl Cells {
 }
 
 #[pymethods]
-impl Cells {
+impl TextTable {
     #[new]
     fn new(py: Python<'_>, text: &str, delimiter: u8, max_rows: Option<usize>) -> PyResult<Self> {
         run(py, Some(1), |runner| {
@@ -74,39 +86,45 @@ impl Cells {
         self.map_row(row, |column| self.0.cell(row, column))
     }
 
-    fn are_numbers(&self, row: usize) -> PyResult<Vec<bool>> {
-        self.map_row(row, |column| self.0.is_number(row, column))
+    fn kinds(&self, row: usize) -> PyResult<Vec<&str>> {
+        self.map_row(row, |column| self.0.kind(row, column))
     }
 
-    fn labels<'py>(
+    fn run_on_line(&self) -> Option<usize> {
+        self.0.run_on_line()
+    }
+
+    /// A column's distinct texts, and each row's position among them.
+    fn texts<'py>(
         &self,
         py: Python<'py>,
-        rows: Input1<'_, isize>,
+        rows: Indices,
         column: usize,
     ) -> PyResult<(Vec<&str>, Bound<'py, PyArray1<isize>>)> {
-        let rows = self.checked(indices(&rows)?)?;
+        let rows = self.checked(rows.into_vec())?;
         let (distinct, codes) = py.detach(|| self.0.labels(&rows, column));
         Ok((distinct, PyArray1::from_iter(py, codes.into_iter().map(|code| code as isize))))
     }
 
-    /// Rows x columns, flat. A column is its index, its name, and whether it holds counts.
+    /// Rows x columns, flat.
     fn numbers<'py>(
         &self,
         py: Python<'py>,
-        rows: Input1<'_, isize>,
-        columns: Vec<(usize, String, bool)>,
+        rows: Indices,
+        columns: Vec<WantedColumn>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let rows = self.checked(indices(&rows)?)?;
+        let rows = self.checked(rows.into_vec())?;
         let columns: Vec<_> = columns
             .iter()
-            .map(|(index, name, whole)| NumberColumn { index: *index, name, whole: *whole })
+            .map(|own| NumberColumn { index: own.position, name: &own.name, whole: own.is_count })
             .collect();
         Ok(run(py, Some(1), |runner| self.0.numbers(runner, &rows, &columns))?.into_pyarray(py))
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Cells>()?;
+    module.add_class::<TextTable>()?;
+    module.add_function(wrap_pyfunction!(is_missing_name, module)?)?;
     module.add_function(wrap_pyfunction!(count_stan_rows, module)?)?;
     module.add_function(wrap_pyfunction!(parse_stan_rows, module)?)
 }

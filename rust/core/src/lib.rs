@@ -44,10 +44,10 @@ mod study;
 mod text;
 
 pub use draws::matrix::{Element, Matrix};
-pub use estimate::{criteria, expectation, stacking};
+pub use estimate::{criteria, expectation, refit, stacking};
 /// The crate whose `Level` and `Simd` appear in this one's signatures.
 pub use fearless_simd;
-pub use importance::{ess, psis};
+pub use importance::{ess, psis, reliability};
 pub use models::gaussian;
 pub(crate) use runtime::error::invalid;
 pub use runtime::error::{Error, Result};

@@ -64,6 +64,8 @@ pub struct Scores {
     pub p_waic: Vec<f64>,
     /// The mean of the log-likelihood.
     pub mean: Vec<f64>,
+    /// Whether the chains disagree or have barely moved. Always given.
+    pub unmixed: Vec<bool>,
 }
 
 /// Everything that one pass gives for one unit.
@@ -75,6 +77,7 @@ pub(crate) struct UnitScore {
     pub loo: Option<Smoothed>,
     /// The relative efficiency that `loo` used.
     pub r_eff: f64,
+    pub unmixed: bool,
 }
 
 /// Scores one column; `None` if it holds a value that is not finite.
@@ -87,15 +90,19 @@ pub(crate) fn score_column<S: Simd>(
     options: &Options,
 ) -> Option<UnitScore> {
     let moments = moments(simd, column)?;
+    let tail = match options.loo {
+        true => Some(options.tail.tail(simd, kernel, unit, column, &moments)),
+        false => None,
+    };
     let mut score = UnitScore {
         mean: moments.mean,
         p_waic: moments.variance,
         lppd: f64::NAN,
         loo: None,
         r_eff: f64::NAN,
+        unmixed: options.tail.is_unmixed(simd, column, &moments, tail),
     };
-    if options.loo {
-        let tail = options.tail.tail(simd, kernel, unit, column, &moments);
+    if let Some(tail) = tail {
         let smoothed = smooth(simd, kernel, column, &moments, tail);
         score.lppd = smoothed.lppd;
         score.loo = Some(smoothed);
@@ -205,6 +212,7 @@ impl Scores {
             lppd: field(options.waic)?,
             p_waic: field(options.waic)?,
             mean: field(options.mean)?,
+            unmixed: filled(false, n_units)?,
         })
     }
 
@@ -254,6 +262,7 @@ impl Scores {
                 *slot = value;
             }
         };
+        self.unmixed[unit] = score.unmixed;
         set(&mut self.mean, score.mean);
         set(&mut self.lppd, score.lppd);
         set(&mut self.p_waic, score.p_waic);

@@ -4,4 +4,5 @@ pub mod criteria;
 pub mod expectation;
 mod pointwise;
 pub mod pseudo_bma;
+pub mod refit;
 pub mod stacking;

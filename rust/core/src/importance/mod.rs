@@ -2,4 +2,5 @@
 
 pub mod ess;
 pub mod psis;
+pub mod reliability;
 pub mod reweight;

@@ -1,74 +1,93 @@
 //! Numbers as spreadsheets write them, with either decimal mark and with digit groups.
 
+use super::missing::is_missing_number;
+
+const MINUS_SIGNS: [char; 3] = ['-', '\u{2212}', '\u{2013}'];
+/// Either decimal mark, apostrophes, and spaces of several widths.
+const GROUP_SEPARATORS: [char; 8] =
+    ['.', ',', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}', '\u{2009}'];
+
 /// What a cell holds, as far as the cell alone can tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Cell {
+pub(super) enum Reading {
     Missing,
     /// With its decimal mark, if it has one.
-    Number(f64, Option<u8>),
-    /// Such as 1,234: a decimal if `mark` is the decimal mark, and otherwise a whole number.
-    Ambiguous {
-        mark: u8,
-        decimal: f64,
-        whole: f64,
+    Number {
+        value: f64,
+        mark: Option<u8>,
     },
+    Ambiguous(Ambiguous),
     Text,
 }
 
-const MISSING: [&str; 9] = ["", "na", "n/a", "#n/a", "nan", "null", ".", "-", "nr"];
+/// Such as 1,234: a decimal if `mark` is the decimal mark, and otherwise a whole number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Ambiguous {
+    pub mark: u8,
+    pub decimal: f64,
+}
 
-pub(super) fn read(cell: &str) -> Cell {
-    if let Ok(value) = fast_float2::parse::<f64, _>(cell)
-        && !value.is_nan()
-    {
-        return match cell.split_once('.') {
-            None => Cell::Number(value, None),
-            Some((head, tail))
-                if is_grouped(head.trim_start_matches(['-', '+']), [tail].into_iter()) =>
-            {
-                Cell::Ambiguous { mark: b'.', decimal: value, whole: (value * 1000.0).round() }
-            }
-            Some(_) => Cell::Number(value, Some(b'.')),
-        };
-    }
-    if MISSING.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling)) {
-        return Cell::Missing;
-    }
-    let (sign, digits) = cell
-        .strip_prefix(['-', '\u{2212}', '\u{2013}'])
-        .map_or(("", cell.strip_prefix('+').unwrap_or(cell)), |digits| ("-", digits));
-    // Only the last mark can be decimal, and only if it occurs once.
-    let decimal = digits
-        .rfind(['.', ','])
-        .map(|at| (at, digits.as_bytes()[at]))
-        .filter(|&(at, mark)| !digits.as_bytes()[..at].contains(&mark));
-    let (head, tail) = decimal.map_or((digits, ""), |(at, _)| (&digits[..at], &digits[at + 1..]));
-    let mut groups =
-        head.split(['.', ',', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}', '\u{2009}']);
-    let (joined, first): (String, _) = (groups.clone().collect(), groups.next().unwrap_or(""));
-    let plain = if decimal.is_some() {
-        format!("{sign}{joined}.{tail}")
-    } else {
-        format!("{sign}{joined}")
-    };
-    match (fast_float2::parse::<f64, _>(&plain), decimal) {
-        (Ok(value), _)
-            if value.is_nan()
-                || digits.starts_with(['-', '+'])
-                || (first != head && !is_grouped(first, groups)) =>
-        {
-            Cell::Text
-        }
-        (Ok(value), Some((_, mark))) if is_grouped(head, [tail].into_iter()) => {
-            Cell::Ambiguous { mark, decimal: value, whole: (value * 1000.0).round() }
-        }
-        (Ok(value), _) => Cell::Number(value, decimal.map(|(_, mark)| mark)),
-        (Err(_), _) => Cell::Text,
+impl Ambiguous {
+    pub fn whole(self) -> f64 {
+        (self.decimal * 1000.0).round()
     }
 }
 
+pub(super) fn read(cell: &str) -> Reading {
+    match parse(cell) {
+        Some(value) => match cell.split_once('.') {
+            Some((head, tail)) => marked(value, head.trim_start_matches(['-', '+']), b'.', tail),
+            None => Reading::Number { value, mark: None },
+        },
+        None if is_missing_number(cell) => Reading::Missing,
+        None => read_formatted(cell).unwrap_or(Reading::Text),
+    }
+}
+
+fn parse(text: &str) -> Option<f64> {
+    fast_float2::parse(text).ok().filter(|value: &f64| !value.is_nan())
+}
+
+/// A number with the digits `head` before its last mark, and `tail` after it.
+fn marked(value: f64, head: &str, mark: u8, tail: &str) -> Reading {
+    match are_groups(head, [tail].into_iter()) {
+        true => Reading::Ambiguous(Ambiguous { mark, decimal: value }),
+        false => Reading::Number { value, mark: Some(mark) },
+    }
+}
+
+/// With a decimal comma, digit groups or a typographic minus. `None` if it is not a number.
+fn read_formatted(cell: &str) -> Option<Reading> {
+    let (sign, digits) = match cell.strip_prefix(MINUS_SIGNS) {
+        Some(digits) => ("-", digits),
+        None => ("", cell.strip_prefix('+').unwrap_or(cell)),
+    };
+    if digits.starts_with(['-', '+']) {
+        return None;
+    }
+    let mark_at = decimal_mark_position(digits);
+    let head = &digits[..mark_at.unwrap_or(digits.len())];
+    let mut groups = head.split(GROUP_SEPARATORS);
+    let joined: String = groups.clone().collect();
+    let first = groups.next().unwrap_or("");
+    if first != head && !are_groups(first, groups) {
+        return None;
+    }
+    let Some(at) = mark_at else {
+        return Some(Reading::Number { value: parse(&format!("{sign}{joined}"))?, mark: None });
+    };
+    let tail = &digits[at + 1..];
+    Some(marked(parse(&format!("{sign}{joined}.{tail}"))?, head, digits.as_bytes()[at], tail))
+}
+
+/// Only the last mark can be decimal, and only if it occurs once.
+fn decimal_mark_position(digits: &str) -> Option<usize> {
+    let bytes = digits.as_bytes();
+    digits.rfind(['.', ',']).filter(|&at| !bytes[..at].contains(&bytes[at]))
+}
+
 /// One to three digits without a leading zero, then groups of three.
-fn is_grouped<'a>(first: &str, mut rest: impl Iterator<Item = &'a str>) -> bool {
+fn are_groups<'a>(first: &str, mut rest: impl Iterator<Item = &'a str>) -> bool {
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     (1..=3).contains(&first.len())
         && !first.starts_with('0')

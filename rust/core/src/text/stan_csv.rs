@@ -2,8 +2,19 @@
 
 use crate::{Result, Runner, invalid};
 
-/// A line of draws, with its number in the file from 1.
-pub type Line<'a> = (usize, &'a [u8]);
+/// About this many values are parsed in one task.
+const BATCH_VALUES: usize = 64 * 1024;
+/// Parsing a value takes about as long as PSIS takes over this many.
+const COST_PER_VALUE: usize = 4;
+/// Past this many columns, counting commas in bulk is quicker than finding each.
+const FAR_COLUMNS: usize = 64;
+
+/// A line of draws.
+pub struct Line<'a> {
+    /// In the file, from 1.
+    pub number: usize,
+    pub text: &'a [u8],
+}
 
 /// The lines after the header that are neither comments nor empty.
 pub fn draw_lines<'a>(runner: &Runner, file: &'a [u8]) -> Result<Vec<Line<'a>>> {
@@ -13,13 +24,13 @@ pub fn draw_lines<'a>(runner: &Runner, file: &'a [u8]) -> Result<Vec<Line<'a>>> 
         let line = file[start..end].trim_ascii();
         start = end + 1;
         if line.first().is_some_and(|&first| first != b'#') {
-            lines.push((number + 1, line));
+            lines.push(Line { number: number + 1, text: line });
         }
     }
     Ok(lines.split_off(lines.len().min(1)))
 }
 
-/// Parses the ascending `columns` of each line into a row of `output`. Every line must have `n_columns`.
+/// Parses the ascending `columns` of each line, which must have `n_columns`, into a row of `output`.
 pub fn parse(
     runner: &Runner,
     lines: &[Line],
@@ -33,15 +44,25 @@ pub fn parse(
     {
         return Err(invalid!("the columns must ascend, and the output must have a row per line"));
     }
-    let batch = (64 * 1024 / n_columns).max(1);
-    runner.for_each(4 * lines.len() * n_columns, lines.chunks(batch).zip(output.chunks_mut(batch * columns.len())), || (), |(), (lines, rows)| {
-        lines.iter().zip(rows.chunks_exact_mut(columns.len())).try_for_each(|(&(number, line), row)| {
-            let found = count_commas(line) + 1;
-            if found != n_columns {
-                return Err(invalid!("line {number} has {found} values where the header has {n_columns}, so the file is truncated or damaged"));
-            }
-            parse_line(line, columns, row).map_err(|column| invalid!("line {number} has something that is not a number in column {}", column + 1))
-        })
+    let batch = (BATCH_VALUES / n_columns).max(1);
+    let batches = lines.chunks(batch).zip(output.chunks_mut(batch * columns.len()));
+    let parse_batch = |(): &mut (), (lines, rows): (&[Line], &mut [f64])| {
+        let mut pairs = lines.iter().zip(rows.chunks_exact_mut(columns.len()));
+        pairs.try_for_each(|(line, row)| parse_checked(line, n_columns, columns, row))
+    };
+    runner.for_each(COST_PER_VALUE * lines.len() * n_columns, batches, || (), parse_batch)
+}
+
+fn parse_checked(line: &Line, n_columns: usize, columns: &[usize], row: &mut [f64]) -> Result<()> {
+    let (number, found) = (line.number, count_commas(line.text) + 1);
+    if found != n_columns {
+        return Err(invalid!(
+            "line {number} has {found} values where the header has {n_columns}, so the file is \
+             truncated or damaged"
+        ));
+    }
+    parse_line(line.text, columns, row).map_err(|column| {
+        invalid!("line {number} has something that is not a number in column {}", column + 1)
     })
 }
 
@@ -57,8 +78,8 @@ fn parse_line(
 ) -> std::result::Result<(), usize> {
     let mut at = 0;
     for (&column, value) in columns.iter().zip(row) {
-        // A stretch of n bytes holds at most n commas, so far columns are reached by counting alone.
-        while column - at > 64 {
+        // A stretch of n bytes holds at most n commas, so counting alone reaches a far column.
+        while column - at > FAR_COLUMNS {
             let (skipped, after) = rest.split_at_checked(column - at - 1).ok_or(column)?;
             (at, rest) = (at + count_commas(skipped), after);
         }

@@ -1,8 +1,8 @@
 //! Summaries of a quantity x under each unit's leave-out posterior, from PSIS weights w.
 //!
 //! One column's weights exist at a time. The variance is sum w (x - mean)^2 / (1 - sum w^2),
-//! quantiles interpolate the cumulative weights, and the CRPS is the integral of (F(t) - [y <=
-//! t])^2.
+//! quantiles interpolate the cumulative weights, and the CRPS is the integral over t of
+//! (F(t) - [y <= t])^2.
 
 mod weighted;
 
@@ -93,8 +93,26 @@ struct Scratch {
     cumulative: Vec<f64>,
 }
 
-/// For each column, the summary's values and then its Pareto k. `rule` and `y` count this block's
-/// columns from 0; errors and random numbers count them from `first`.
+/// The summary of each column, and how far it can be trusted.
+#[derive(Clone, Debug)]
+pub struct Summaries {
+    /// Columns x [`Summary::n_values`].
+    pub values: Vec<f64>,
+    /// Of the weights, or of the function of x times the ratios if that is larger.
+    pub pareto_k: Vec<f64>,
+    /// Whether the chains disagree or have barely moved.
+    pub unmixed: Vec<bool>,
+}
+
+/// Where one column's results go.
+struct Output<'a> {
+    values: &'a mut [f64],
+    pareto_k: f64,
+    unmixed: bool,
+}
+
+/// Summarises each column of `x`. `rule` and `y` count this block's columns from 0; errors and
+/// random numbers count them from `first`.
 pub fn summarise(
     runner: &Runner,
     x: &dyn Columns,
@@ -102,7 +120,7 @@ pub fn summarise(
     first: usize,
     rule: &TailRule,
     summary: Summary,
-) -> Result<Vec<f64>> {
+) -> Result<Summaries> {
     let (level, n_columns) = (runner.level, x.n_columns());
     let y_len = match summary {
         Summary::Pit { y, .. } | Summary::MeanAndCrps { y } => y.len(),
@@ -112,9 +130,13 @@ pub fn summarise(
         return Err(invalid!("x, y and log_lik must have the same draws and observations"));
     }
     rule.check(x.n_draws(), n_columns)?;
-    let width = summary.n_values() + 1;
-    let mut results = filled(0.0, n_columns.saturating_mul(width))?;
-    let mut outputs: Vec<_> = results.chunks_mut(width).collect();
+    let width = summary.n_values();
+    if width == 0 {
+        return Err(invalid!("a quantile needs at least one probability"));
+    }
+    let mut values = filled(0.0, n_columns.saturating_mul(width))?;
+    let blank = |values| Output { values, pareto_k: f64::NAN, unmixed: false };
+    let mut outputs: Vec<_> = values.chunks_mut(width).map(blank).collect();
     let request = Request { rule, summary, first };
     for_each_column_of(
         runner,
@@ -133,7 +155,9 @@ pub fn summarise(
             Ok(())
         },
     )?;
-    Ok(results)
+    let pareto_k = outputs.iter().map(|output| output.pareto_k).collect();
+    let unmixed = outputs.iter().map(|output| output.unmixed).collect();
+    Ok(Summaries { values, pareto_k, unmixed })
 }
 
 /// What all the columns of a block share.
@@ -144,7 +168,7 @@ struct Request<'a> {
     first: usize,
 }
 
-/// Writes the summary's values and then k. `None` if a value is not finite. May overwrite `x`.
+/// `None` if a value is not finite. May overwrite `x`.
 #[simd]
 fn summarise_column<S: Simd>(
     simd: S,
@@ -153,7 +177,7 @@ fn summarise_column<S: Simd>(
     index: usize,
     x: &mut [f64],
     log_lik: &[f64],
-    output: &mut [f64],
+    output: &mut Output,
 ) -> Option<()> {
     let Request { rule, summary, first } = *request;
     let Scratch { kernel, sorter, weights, cumulative } = scratch;
@@ -171,7 +195,7 @@ fn summarise_column<S: Simd>(
         Summary::Mean | Summary::Variance => {
             let moments = weighted::mean_and_variance(simd, x, weights);
             let squared = matches!(summary, Summary::Variance);
-            output[0] = if squared { moments.variance } else { moments.mean };
+            output.values[0] = if squared { moments.variance } else { moments.mean };
             // With equal weights it is a plain average, which has no importance sampling to fail.
             let integrand = Integrand::new(&of_x, squared);
             if k.is_finite() && integrand.has_three_values(x) {
@@ -183,7 +207,7 @@ fn summarise_column<S: Simd>(
             let order = stable_order(simd, sorter, x);
             weighted::accumulate(weights, order, cumulative);
             let equal_weights = k.is_nan();
-            for (quantile, &probability) in output.iter_mut().zip(probabilities) {
+            for (quantile, &probability) in output.values.iter_mut().zip(probabilities) {
                 *quantile = if equal_weights {
                     weighted::sample_quantile(x, order, probability)
                 } else {
@@ -193,15 +217,16 @@ fn summarise_column<S: Simd>(
         }
         Summary::Pit { y, seed } => {
             let uniform = || random::stream(seed, (first + index) as u64).random();
-            output[0] = weighted::pit(simd, x, weights, y[index], uniform);
+            output.values[0] = weighted::pit(simd, x, weights, y[index], uniform);
         }
         Summary::MeanAndCrps { y } => {
             let order = stable_order(simd, sorter, x);
             let scored = weighted::mean_and_crps(x, weights, order, y[index]);
-            (output[0], output[1]) = (scored.mean, scored.crps);
+            (output.values[0], output.values[1]) = (scored.mean, scored.crps);
         }
     }
-    output[summary.n_values()] = k;
+    output.pareto_k = k;
+    output.unmixed = rule.is_unmixed(simd, log_lik, &of_log_lik, Some(tail));
     Some(())
 }
 

@@ -4,6 +4,7 @@ use fearless_simd::Simd;
 
 use super::{Kernel, Moments};
 use crate::importance::ess::{self, Estimand};
+use crate::importance::reliability::{chains_disagree, min_effective_draws};
 use crate::{Result, invalid};
 
 /// How one column is smoothed.
@@ -48,11 +49,13 @@ pub struct TailRule {
     pub len: Option<usize>,
     /// See [`Tail::drop_ties`].
     pub drop_ties: bool,
+    /// The draws are this many equal chains, end to end. With more than one, they are compared.
+    pub n_chains: usize,
 }
 
 impl Default for TailRule {
     fn default() -> Self {
-        Self { r_eff: REff::Shared(1.0), len: None, drop_ties: false }
+        Self { r_eff: REff::Shared(1.0), len: None, drop_ties: false, n_chains: 1 }
     }
 }
 
@@ -106,5 +109,20 @@ impl TailRule {
         };
         let standard = Tail::standard(column.len(), r_eff);
         Tail { len: self.len.unwrap_or(standard.len), r_eff, drop_ties: self.drop_ties }
+    }
+
+    /// Whether the chains disagree on `column`, or by the estimate in its `tail` have barely moved.
+    #[inline(always)]
+    pub(crate) fn is_unmixed<S: Simd>(
+        &self,
+        simd: S,
+        column: &[f64],
+        moments: &Moments,
+        tail: Option<Tail>,
+    ) -> bool {
+        let n_draws = column.len();
+        let is_stuck = |tail: Tail| tail.r_eff * (n_draws as f64) < min_effective_draws(n_draws);
+        (matches!(self.r_eff, REff::FromChains(_)) && tail.is_some_and(is_stuck))
+            || chains_disagree(simd, column, moments, self.n_chains)
     }
 }

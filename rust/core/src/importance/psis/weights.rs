@@ -32,6 +32,8 @@ pub struct Diagnostics {
     pub status: Status,
     /// The log of the sum of the smoothed ratios, which normalising divided out.
     pub log_sum: f64,
+    /// Whether the chains disagree or have barely moved.
+    pub unmixed: bool,
 }
 
 /// Smooths every column of `source` into `output`, which holds one column after another. Columns
@@ -105,6 +107,7 @@ fn smooth_ratios<S: Simd>(
         tail_len: tail.len,
         status: smoothed.status,
         log_sum: smoothed.log_total_weight - moments.min,
+        unmixed: rule.is_unmixed(simd, column, &moments, Some(tail)),
     })
 }
 

@@ -1,0 +1,1 @@
+"""Passes of the Rust kernels over a source, block by block or where Dask holds it."""

@@ -1,0 +1,103 @@
+"""One pass of the criteria kernel over a source, and its output as `Elpd` results."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._base.core_results import Scores
+from .._base.types import Array, Indices
+from ..results.elpd import Elpd
+from ..results.reliability import unless_none
+from ..sources.axes import transposition_cautions
+from ..sources.readers.reader import Reader
+from ..sources.source import HeldOut, Source
+from .job import Job
+
+
+def score_columns(
+    reader: Reader, group_of: Indices | None, job: Job, chunk_size: int | None, threads: int | None
+) -> Scores:
+    if reader.dask_array is not None:
+        from .distributed import score_in_place
+
+        return score_in_place(reader.dask_array, group_of, job, threads)
+    scorer = job.scorer(reader.n_draws, reader.n_columns, group_of)
+    for _, block in reader.blocks(chunk_size, threads):
+        scorer.push(block, threads)
+        del block  # So that two blocks are never held at once.
+    return scorer.finish()
+
+
+@dataclass(frozen=True)
+class Scan:
+    source: Source
+    held_out: HeldOut
+    job: Job
+    scores: Scores
+
+    def loo(self) -> Elpd:
+        scores, method, tails = self.scores, self.held_out.method, self.job.tails
+        is_estimated = tails.r_eff is None
+        return self._checked_for_transposition(
+            Elpd(
+                self.held_out.units,
+                _overall(method),
+                scores["elpd_loo"],
+                p_i=scores["p_loo"],
+                mcse_i=scores["mcse"],
+                pareto_k=scores["pareto_k"],
+                n_eff=scores["n_eff"],
+                n_draws=self.source.n_draws,
+                r_eff=scores["r_eff"] if is_estimated else tails.r_eff,
+                r_eff_estimated=is_estimated,
+                status_codes=scores["status"],
+                unit_methods=None if isinstance(method, str) else method,
+                unmixed=unless_none(scores["unmixed"]),
+                cautions=(*self.source.description.cautions, *tails.cautions(self.source.n_draws)),
+            )
+        )
+
+    def waic(self) -> Elpd:
+        scores = self.scores
+        return self._checked_for_transposition(
+            Elpd(
+                self.held_out.units,
+                "waic",
+                scores["lppd"] - scores["p_waic"],
+                p_i=scores["p_waic"],
+                n_draws=self.source.n_draws,
+                unmixed=unless_none(scores["unmixed"]),
+                cautions=self.source.description.cautions,
+            )
+        )
+
+    def _checked_for_transposition(self, result: Elpd) -> Elpd:
+        if not self.source.description.may_be_transposed or self.held_out.group_of is not None:
+            return result
+        if _could_be_draws(result) and (found := transposition_cautions(self.source)):
+            return replace(result, cautions=(*found, *result.cautions))
+        return result
+
+
+def _overall(method: str | Array) -> str:
+    """Where units differ in method, the result takes the name of any that is not plain PSIS."""
+    if isinstance(method, str):
+        return method
+    return next((name for name in np.unique(method).tolist() if name != "psis"), "psis")
+
+
+def _could_be_draws(result: Elpd) -> bool:
+    """Whether the units are so alike, or fail so often, that the values deserve a second look.
+
+    Real observations differ from each other far more than each varies over the draws.
+    """
+    assert result.p is not None
+    is_alike = result.se * result.se < result.p
+    return is_alike or 2 * int(np.count_nonzero(result.flagged)) > result.n_units
+
+
+def scan(
+    source: Source, held_out: HeldOut, job: Job, chunk_size: int | None, threads: int | None
+) -> Scan:
+    scores = score_columns(held_out.reader, held_out.group_of, job, chunk_size, threads)
+    return Scan(source, held_out, job, scores)

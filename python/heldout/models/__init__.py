@@ -1,0 +1,1 @@
+"""Models whose structure gives more than a log-likelihood can."""

@@ -1,0 +1,1 @@
+"""What was held out, how it was scored, and the result type that says both."""

@@ -1,0 +1,75 @@
+"""Arguments that hold a value for each item of a layout, put in the order of those items."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .._base.arguments import floats
+from .._base.text import count, listing
+from .._base.types import Array, Floats
+from .labelled import values_and_layout
+from .labels import Mismatch, concatenate
+from .layout import Layout
+from .pairing import Pairing, Rules, SizeMismatch, is_flat, pair
+
+
+def pair_argument(lead: Layout, own: Layout, rules: Rules) -> Pairing:
+    """As `pair`, but a grid of values is never flattened by guessing which way it runs."""
+    pairing = pair(lead, own, rules)
+    if is_flat(lead) and not is_flat(own) and not pairing.by_label:
+        raise Mismatch(
+            f"their shapes differ, {lead.shape} and {own.shape}. Flatten the second in the order "
+            "of the first"
+        )
+    return pairing
+
+
+def aligned(
+    name: str, given: object, lead: Layout, item: str = "observation", what: str = "value"
+) -> Array:
+    """The argument `name` as one entry per item. A mapping gives each variable's entries."""
+    if isinstance(given, Mapping) and lead.parts:
+        return _by_variable(name, given, lead, item, what)
+    try:
+        values, own = values_and_layout(given)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must hold one {what} per {item}: {error}") from None
+    try:
+        rules = Rules(item, surplus=True, broadcast=bool(own.axes))
+        order = pair_argument(lead, own, rules).order
+    except SizeMismatch:
+        raise ValueError(
+            f"{name} has {count(own.size, what)} for {count(lead.size, item)}; give one {what} "
+            f"per {item} ({lead.size})"
+        ) from None
+    except Mismatch as mismatch:
+        raise ValueError(f"cannot pair each {item} with a {what} of {name}: {mismatch}") from None
+    return values if order is None else values[order]
+
+
+def _by_variable(
+    name: str, given: Mapping[str, object], lead: Layout, item: str, what: str
+) -> Array:
+    if missing := [variable for variable in lead.parts if variable not in given]:
+        raise ValueError(f"{name} has no variable {missing[0]!r}; it holds {listing(list(given))}")
+    return concatenate(
+        [
+            aligned(f"{name}[{variable!r}]", given[variable], part, item, what)
+            for variable, part in lead.parts.items()
+        ]
+    )
+
+
+def is_scalar(given: object) -> bool:
+    return not np.iterable(given) or isinstance(given, str)
+
+
+def aligned_numbers(
+    name: str, given: object, lead: Layout, item: str = "observation", *, scalar: bool = False
+) -> Floats:
+    """With `scalar`, a single number stands for every item."""
+    if scalar and is_scalar(given):
+        return np.full(lead.size, floats(name, given))
+    if isinstance(given, list | tuple):
+        given = floats(name, given)
+    return floats(name, aligned(name, given, lead, item))

@@ -1,0 +1,88 @@
+"""The table of methods: what each is called, when it fails, what to do then, and how it adds up."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .. import _core
+from .._base.types import Floats
+
+HIGH_P_WAIC = 0.4
+"""Above this variance WAIC's approximation starts to fail (Vehtari, Gelman and Gabry, 2017)."""
+
+
+class FlagRule(NamedTuple):
+    """A unit fails if its diagnostic is above a limit."""
+
+    diagnostic: str
+    """The per-unit attribute of the result."""
+    shown_as: str
+    limit: float | None
+    """None means the k threshold for the unit's number of draws."""
+
+
+class Method(NamedTuple):
+    title: str
+    rule: FlagRule | None = None
+    subject: str = "The estimate"
+    """What a warning says is unreliable."""
+    effect: str = "may be too high"
+    """What a failure does to the elpd."""
+    meaning: str = ""
+    remedy: str = ""
+    """Both may mention the `{noun}` of a unit."""
+    group_remedy: str | None = None
+    """In place of `remedy`, where units are groups."""
+    total: Callable[[Floats], tuple[float, float]] = _core.sum_and_se
+    """The total of per-unit values, and its standard error."""
+    arviz_kind: str = "loo"
+
+
+_PARETO_K = FlagRule("pareto_k", "Pareto k", None)
+_TOO_FAR = (
+    "A high k speaks of the approximation, not of the model: the posterior without that {noun} is "
+    "too far from the full one for importance sampling to reach it."
+)
+_REFIT = "refit without each flagged {noun} by Elpd.refit(fn)"
+_MORE_NETWORK_DRAWS = "fit again with more draws (n_draws) or a smaller prior_sd"
+
+METHODS = {
+    "psis": Method(
+        "PSIS-LOO",
+        _PARETO_K,
+        meaning=_TOO_FAR,
+        remedy=_REFIT,
+        group_remedy="if each group has a parameter of its own, integrate it out with "
+        f"heldout.integrated_log_lik, since summing is then biased; or {_REFIT}",
+    ),
+    "integrated": Method("Integrated PSIS-LOO", _PARETO_K, meaning=_TOO_FAR, remedy=_REFIT),
+    "refit": Method(
+        "Refitted leave-out",
+        _PARETO_K,
+        subject="The refit",
+        effect="may be too low",
+        meaning="A high k after a refit means that a few of its draws carry the mean likelihood, "
+        "since the held-out {noun} lies far in the tail of its prediction.",
+        remedy="refit with many more draws, integrate the {noun}'s own parameters out, or use a "
+        "model under which it is less extreme",
+    ),
+    "waic": Method(
+        "WAIC",
+        FlagRule("p_i", "p_waic", HIGH_P_WAIC),
+        subject="WAIC",
+        remedy="use loo",
+        arviz_kind="waic",
+    ),
+    "exact": Method("Exact leave-out"),
+}
+
+
+def method_named(name: str) -> Method:
+    """A method of another tool has its name for a title, and flags nothing."""
+    return METHODS.get(name) or Method(name)
+
+
+def remedy_for(method: Method, unit: str, noun: str) -> str:
+    if unit == "study":
+        return _MORE_NETWORK_DRAWS  # A network fit does its own refits.
+    remedy = method.group_remedy if unit == "group" and method.group_remedy else method.remedy
+    return remedy.format(noun=noun)

@@ -1,0 +1,147 @@
+"""What was held out: the kind of unit, the observations in each, and what it was predicted from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._base.formats import FORMAT_VERSION, Versioned, public
+from .._base.text import count
+from .._base.types import Array, Indices
+from .alignment import aligned
+from .fingerprint import Fingerprint
+from .labels import encode
+from .layout import Layout, restored_indices, restored_labels
+
+ALL_OTHERS = "all other data"
+
+
+@public
+@dataclass(frozen=True, eq=False)
+class Units(Versioned):
+    """The held-out units of a result. Two results compare only if these agree.
+
+    Attributes
+    ----------
+    kind
+        Such as "observation", "group" or "study".
+    observations
+        Their shape and labels.
+    group_labels
+        A label per unit, where units are sets of observations. Otherwise None.
+    unit_of
+        With `group_labels`, the unit of each observation, or of each entry of `rows`.
+    rows
+        Where units overlap or leave gaps, the observation of each entry of `unit_of`.
+    given
+        What each unit is predicted from: "all other data", or for a forecast, the past.
+    target
+        What is scored: the unit's "joint" density or its "mean".
+    name
+        What the user calls a group, such as "county".
+    fingerprint
+        Of the observed values, if they are known.
+    """
+
+    kind: str
+    observations: Layout
+    group_labels: Array | None = None
+    unit_of: Indices | None = None
+    rows: Indices | None = None
+    given: str = ALL_OTHERS
+    target: str = "joint"
+    name: str | None = None
+    fingerprint: Fingerprint | None = None
+
+    def __len__(self) -> int:
+        return self.n_obs if self.group_labels is None else len(self.group_labels)
+
+    @property
+    def n_obs(self) -> int:
+        """The number of observations."""
+        return self.observations.size
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The shape and labels of the units themselves."""
+        if self.group_labels is None:
+            return self.observations
+        return Layout.of_labels(self.group_labels, self.name)
+
+    @property
+    def sizes(self) -> Indices:
+        """The number of observations in each unit."""
+        return np.ones(len(self), np.intp) if self.unit_of is None else np.bincount(self.unit_of)
+
+    @property
+    def noun(self) -> str:
+        """What summaries call one unit."""
+        return "row" if self.kind == "pointwise" else self.kind
+
+    def describe(self) -> str:
+        """Such as "group (85 groups by county)"."""
+        named = f" by {self.name}" if self.name else ""
+        scored = ", each scored by its mean" if self.target == "mean" else ""
+        given = "" if self.given == ALL_OTHERS else f", given {self.given}"
+        return f"{self.kind} ({count(len(self), self.noun)}{named}{scored}{given})"
+
+    def to_record(self, store: Callable[[Array], Any] = np.asarray) -> dict[str, Any]:
+        """Built-in values and arrays. Each array of labels goes through `store`."""
+        return {
+            "kind": self.kind,
+            "observations": self.observations.to_record(store),
+            "group_labels": None if self.group_labels is None else store(self.group_labels),
+            "unit_of": self.unit_of,
+            "rows": self.rows,
+            "given": self.given,
+            "target": self.target,
+            "name": self.name,
+            "fingerprint": None if self.fingerprint is None else self.fingerprint._asdict(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Units":
+        """The units that `to_record` gave."""
+        fingerprint = record.get("fingerprint")
+        return cls(
+            record["kind"],
+            Layout.from_record(record["observations"]),
+            restored_labels(record["group_labels"]),
+            restored_indices(record["unit_of"]),
+            restored_indices(record["rows"]),
+            record.get("given", ALL_OTHERS),
+            record["target"],
+            record["name"],
+            None if fingerprint is None else Fingerprint(**fingerprint),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "fields": self.to_record()}
+
+    def _restore(self, fields: dict[str, Any]) -> None:
+        self.__dict__.update(vars(self.from_record(fields)))
+
+
+def grouped(units: Units, group: object, argument: str = "group") -> Units:
+    """The observations of `units`, in groups that `group` gives a label per observation."""
+    members = aligned(argument, group, units.observations, what="label")
+    labels, unit_of = encode(members, f"{argument} label", "observation")
+    name = getattr(group, "name", None)
+    return Units(
+        "group",
+        units.observations,
+        labels,
+        unit_of,
+        given=units.given,
+        name=name if isinstance(name, str) else None,
+        fingerprint=units.fingerprint,
+    )
+
+
+def last_members(group_of: Indices) -> Indices:
+    """The position of each group's last observation."""
+    last = np.zeros(group_of.max() + 1, np.intp)
+    np.maximum.at(last, group_of, np.arange(len(group_of)))
+    return last

@@ -1,0 +1,147 @@
+"""The columns of a table of draws that say which draw a row is, or that it is not a plain draw."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.types import Array
+from ...results.layout import Axis
+from .frames import Frame
+
+_CHAIN = re.compile(r"\.?chain(__|_id)?")
+_DRAW_IN_CHAIN = re.compile(r"\.?iter(ation)?(__)?")
+_DRAW = re.compile(r"\.?(draw|sample)(__|_id)?")
+_NAMELESS = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+_ROW_NUMBER = re.compile(r"index|level_\d+|row(_?(id|nr|number|names?))?")
+_STATED_WEIGHT = re.compile(r"\.log_weight|\.weight|log_[gq]__|lp_approx__")
+"""As R's posterior package and CmdStan's approximations name them."""
+_WEIGHT = re.compile(r"(log_?|importance_)?weights?|lw")
+_WARM_UP = re.compile(r"(is_)?warm_?up(__)?|tune|tuning")
+_SAMPLER = re.compile(
+    r".*__|lp|lprior|diverging|energy|step_size|tree_depth|n_steps|acceptance_rate"
+)
+_EDGE = 3
+"""Row numbers are put before or after the data, so this many columns at each end are looked at."""
+_MIN_RISING = 20
+"""Counts are not in rising order by chance over this many draws."""
+
+
+def _key(name: object) -> str:
+    return str(name).strip().lower()
+
+
+def is_sampler_column(name: object) -> bool:
+    return _SAMPLER.fullmatch(_key(name)) is not None
+
+
+def has_fractions(values: Array) -> bool:
+    return values.dtype.kind == "f" and bool((values != np.floor(values))[values == values].any())
+
+
+class Bookkeeping(NamedTuple):
+    chain: int | None
+    draw: int | None
+    row_labels: list[int]
+    """Other labels of the rows."""
+    rest: list[int]
+
+
+def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
+    """By name, unless the values deny it: an observation may be called "sample"."""
+    found: dict[re.Pattern[str], list[int]] = {
+        pattern: [] for pattern in (_CHAIN, _DRAW_IN_CHAIN, _DRAW, _NAMELESS, _ROW_NUMBER)
+    }
+    any_known = re.compile("|".join(own.pattern for own in (*found, _STATED_WEIGHT, _WARM_UP)))
+    index: list[int] = []
+    rest: list[int] = []
+    for at, name in enumerate(map(_key, frame.names)):
+        if not any_known.fullmatch(name):
+            (index if at in frame.index else rest).append(at)
+            continue
+        values = frame.column(at)
+        pattern = next((own for own in found if own.fullmatch(name)), None)
+        if _STATED_WEIGHT.fullmatch(name):
+            refuse_weights(values, frame.names[at], where)
+        elif has_fractions(values) and at not in frame.index and (at or pattern is not _NAMELESS):
+            rest.append(at)
+        elif pattern is None:
+            _refuse_warm_up(values, frame.names[at], where)
+        else:
+            found[pattern].append(at)
+    chains, draws = found[_CHAIN], found[_DRAW_IN_CHAIN] + found[_DRAW]
+    if not chains:
+        draws.reverse()  # Without chains, only a number that runs over them all tells draws apart.
+    return Bookkeeping(
+        chains[0] if chains else None,
+        draws[0] if draws else None,
+        [*found[_ROW_NUMBER], *found[_NAMELESS], *index],
+        rest,
+    )
+
+
+def refuse_weights(values: Array, name: object, where: str) -> None:
+    if (values != values[:1]).any():
+        raise ValueError(
+            f"{where} has the column {name}, so its draws are weighted or only approximate the "
+            "posterior, and cannot be scored as they are. Resample them by their weights, and "
+            "drop that column"
+        )
+
+
+def _refuse_warm_up(values: Array, name: object, where: str) -> None:
+    if any(str(value).lower() not in ("0", "0.0", "false") for value in set(values.tolist())):
+        raise ValueError(f"{where} has warm-up rows, by its column {name}; drop those rows")
+
+
+def row_axis(frame: Frame, columns: Bookkeeping) -> Axis:
+    """Which draw each row is."""
+    named = {"chain": columns.chain, "draw": columns.draw}
+    coordinates = {name: frame.column(at) for name, at in named.items() if at is not None}
+    for at in columns.row_labels:
+        labels = frame.column(at)
+        # R numbers rows from 1, which says no more than having no labels.
+        if labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(1, frame.n_rows + 1)):
+            continue
+        if len(set(labels.tolist())) == frame.n_rows:
+            counts = labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(frame.n_rows))
+            return Axis(frame.n_rows, None, labels, counts, True, coordinates)
+    return Axis(frame.n_rows, coordinates=coordinates)
+
+
+def observation_columns(
+    frame: Frame, positions: list[int], is_log_lik: bool, where: str
+) -> list[int]:
+    """Of a table with a column per observation: those that are not row numbers under some name."""
+    candidates = {*positions[:_EDGE], *positions[-_EDGE:]}
+    if is_log_lik:
+        candidates |= set(frame.integer_columns()).intersection(positions)
+    for at in positions:
+        if _WEIGHT.fullmatch(_key(frame.names[at])):
+            refuse_weights(frame.column(at), frame.names[at], where)
+    ignored = {at for at in positions if _WEIGHT.fullmatch(_key(frame.names[at]))}
+    for at in sorted(candidates - ignored):
+        values = frame.column(at)
+        if values.dtype.kind not in "iufb" or not _are_counts(values):
+            continue
+        if _are_row_numbers(values):
+            ignored.add(at)
+        elif is_log_lik:
+            raise ValueError(
+                f"the column {frame.names[at]} of {where} holds counts, which a log-likelihood "
+                "does not. Drop it, or if it tells chains or draws apart, name it chain or draw"
+            )
+    return [at for at in positions if at not in ignored]
+
+
+def _are_counts(values: Array) -> bool:
+    return bool(len(values) and values.min() >= 0 and values.max() > 0) and not has_fractions(
+        values
+    )
+
+
+def _are_row_numbers(values: Array) -> bool:
+    values = values.astype(float)
+    if len(values) >= _MIN_RISING and (np.diff(values) > 0).all():
+        return True
+    return len(values) > _EDGE and bool((np.diff(np.sort(values)) == 1).all())

@@ -1,0 +1,61 @@
+"""`Container`: an input with named variables, such as a trace, a fit, a file, a frame or a dict."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from ..._base.types import Floats
+from ...results.alignment import aligned_numbers
+from ..description import Description
+from ..roles import FLAT, LOG_LIK, OBSERVED, UNDECIDED, Choice, Request, choose
+from ..source import Source, combine, described
+
+
+class Container:
+    """A subclass provides `sections` and `sources`, and `data` if it can hold more than draws."""
+
+    def __init__(self, where: str) -> None:
+        self.where = where
+        """What errors call it."""
+
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        """The names of the variables in each section."""
+        raise NotImplementedError
+
+    def sources(self, choice: Choice, request: Request) -> dict[str, Source]:
+        raise NotImplementedError
+
+    def data(self, section: str, name: str) -> object:
+        """A variable that has no draws."""
+        raise ValueError(f"{self.where} holds draws, and not the observed values; pass those as y")
+
+    def groupings(self, chosen: Choice, about: Description) -> dict[str, Callable[[], object]]:
+        """Other variables that could label the observations of a chosen one."""
+        return {}
+
+    def select(self, request: Request) -> Source:
+        choice = choose(self.sections(), request, self.where)
+        parts = {}
+        for name, source in self.sources(choice, request).items():
+            about = source.description
+            groupings = {**self.groupings(choice, about), **about.groupings}
+            observed = about.observed
+            if observed is None and request.role in (LOG_LIK, UNDECIDED):
+                observed = self._observed_beside(choice, name, about)
+            parts[name] = described(source, groupings=groupings, observed=observed)
+        return combine(parts)
+
+    def observed(self, like: tuple[str, ...]) -> object:
+        """The observed values that go with some variables: one array, or one for each."""
+        section, names = choose(self.sections(), Request(OBSERVED, like=like), self.where)
+        values = {name: self.data(section, name) for name in names}
+        return values if len(values) > 1 else values[names[0]]
+
+    def _observed_beside(self, choice: Choice, name: str, about: Description) -> Floats | None:
+        """The values that a log-likelihood scores, if the input says which they are."""
+        like = () if choice.section == FLAT else (name,)
+        # They only serve to check comparisons, so values that cannot be paired count as unknown.
+        with suppress(ValueError, TypeError):
+            section, [found] = choose(self.sections(), Request(OBSERVED, like=like), self.where)
+            if section != FLAT or (found != name and len(choice.names) == 1):
+                return aligned_numbers("y", self.data(section, found), about.observations)
+        return None

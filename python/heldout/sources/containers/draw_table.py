@@ -1,0 +1,141 @@
+"""Tables with a row per draw: data frames, Parquet, Feather and delimited text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..._base.types import Array
+from ...results.labels import label_array
+from ...results.layout import Axis, Layout
+from ..description import Description
+from ..draws import draws_of
+from ..readers.composed import selected
+from ..readers.memory import MemoryReader
+from ..readers.reader import Reader
+from ..roles import FLAT, LOG_LIK, Choice, Request
+from ..source import Source
+from .bookkeeping import (
+    Bookkeeping,
+    find_bookkeeping,
+    is_sampler_column,
+    observation_columns,
+    row_axis,
+)
+from .container import Container
+from .elements import element, elements_of, variables_of
+from .frames import Frame
+from .long_table import LongTable, joint_codes
+
+
+def open_frame(frame: Frame, where: str) -> Container:
+    columns = find_bookkeeping(frame, where)
+    rows = row_axis(frame, columns)
+    if "draw" in rows.coordinates and frame.n_rows:
+        n_distinct = int(joint_codes(list(rows.coordinates.values()), "draw label").max()) + 1
+        if n_distinct < frame.n_rows:
+            if "chain" in rows.coordinates or not _are_stacked_chains(frame, columns, n_distinct):
+                return LongTable(frame, columns, rows.coordinates, where)
+            rows = replace(rows, coordinates={})
+    return _WideTable(frame, columns, rows, where)
+
+
+def _are_stacked_chains(frame: Frame, columns: Bookkeeping, n_distinct: int) -> bool:
+    """Draw numbers also repeat in chains end to end. There, no other column repeats with them."""
+    others = (
+        frame.column(at) for at in (*columns.row_labels, *columns.rest[:3], *columns.rest[-3:])
+    )
+    return all(len(set(values.tolist())) > frame.n_rows // n_distinct for values in others)
+
+
+class _WideTable(Container):
+    def __init__(self, frame: Frame, columns: Bookkeeping, rows: Axis, where: str) -> None:
+        super().__init__(where)
+        self._frame, self._columns = frame, columns.rest
+        self._variables = variables_of(frame.names, columns.rest)
+        self._draws = draws_of(Layout((rows,)))
+
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return {FLAT: list(self._variables)}
+
+    def data(self, section: str, name: str) -> object:
+        """A table of data has a row per observation, and a table of draws has more columns."""
+        first, *others = self._variables[name]
+        return super().data(section, name) if others else self._frame.column(first)
+
+    def _has_only_observations(self) -> bool:
+        """Whether nothing in the names says that the columns are variables of a posterior."""
+        names = [self._frame.names[at] for at in self._columns]
+        mention = re.compile(LOG_LIK.usual_names, re.IGNORECASE).search
+        n_mentions = sum(mention(str(name)) is not None for name in names)
+        return (
+            n_mentions in (0, len(names))
+            and not any(map(is_sampler_column, names))
+            and all(element(name).subscript is None for name in names)
+        )
+
+    def select(self, request: Request) -> Source:
+        if request.var_name is not None or not self._has_only_observations():
+            return super().select(request)
+        is_log_lik = request.role == LOG_LIK
+        positions = observation_columns(self._frame, self._columns, is_log_lik, self.where)
+        axis = self._frame.column_levels(positions) or _plain_axis(self._names(positions))
+        groupings = {name: labels.copy for name, labels in axis.coordinates.items()}
+        about = Description(
+            self.where, self._draws, Layout((axis,)), groupings=groupings, may_be_transposed=True
+        )
+        return Source(self._reader(positions), about)
+
+    def sources(self, choice: Choice, request: Request) -> dict[str, Source]:
+        sources = {}
+        for name in choice.names:
+            positions = self._variables[name]
+            layout, groupings = elements_of(name, self._names(positions))
+            about = Description(self.where, self._draws, layout, groupings=groupings)
+            sources[name] = Source(self._reader(positions), about)
+        return sources
+
+    def _names(self, positions: list[int]) -> list[object]:
+        return [self._frame.names[at] for at in positions]
+
+    def _reader(self, positions: list[int]) -> Reader:
+        reader: Reader = _FrameReader(self._frame, positions, self.where)
+        if self._frame.is_read_whole and positions:
+            reader = MemoryReader(self._frame.numbers(positions), 1, self.where)
+        return selected(reader, self._draws.rows)
+
+
+def _plain_axis(names: list[object]) -> Axis:
+    counts = bool(names) and _only_count(list(map(str, names)))
+    return Axis(len(names), "column", label_array(names), counts, automatic=counts)
+
+
+def _only_count(names: list[str]) -> bool:
+    """Whether the names are 0, 1, 2 or 1, 2, 3, after any one prefix such as R's V."""
+    first = re.fullmatch(r"(\D*)([01])", names[0])
+    if first is None:
+        return False
+    return all(name == f"{first[1]}{at}" for at, name in enumerate(names, int(first[2])))
+
+
+class _FrameReader(Reader):
+    def __init__(self, frame: Frame, positions: list[int], name: str) -> None:
+        super().__init__(frame.n_rows, len(positions), name)
+        self._frame, self._positions = frame, positions
+
+    def read(self, columns: slice, threads: int | None) -> Array:
+        positions = self._positions[columns]
+        block = self._frame.numbers(positions)
+        if block.dtype.kind in "OUT":
+            block = np.column_stack(list(map(self._converted, positions, block.T)))
+        return block[None]
+
+    def _converted(self, position: int, values: Array) -> Array:
+        try:
+            return values.astype(float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"the column {self._frame.names[position]} of {self.name} does not hold numbers: "
+                f"{error}"
+            ) from None

@@ -1,0 +1,81 @@
+"""xarray and ArviZ objects, in memory or on disk."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from ..._base.extras import is_data_tree, is_inference_data
+from ..._base.types import Foreign
+from ...results.labelled import draw_dimensions
+from ..arrays import from_data_array, loaded
+from ..description import Description
+from ..roles import FLAT, LOG_LIK, OBSERVED, PREDICTIONS, Choice, Request
+from ..source import Source
+from .container import Container
+
+
+class Trace(Container):
+    def __init__(
+        self, trace: Foreign, where: str, release: Callable[[], None] = lambda: None
+    ) -> None:
+        """`release` closes the trace's file after each use. xarray opens it again as needed."""
+        super().__init__(where)
+        self._datasets, self._release = _datasets(trace), release
+
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return {section: list(dataset.data_vars) for section, dataset in self._datasets.items()}
+
+    def sources(self, choice: Choice, request: Request) -> dict[str, Source]:
+        dataset = self._datasets[choice.section]
+        return {
+            name: from_data_array(_variable(dataset, name), self.where, self._release)
+            for name in choice.names
+        }
+
+    def select(self, request: Request) -> Source:
+        try:
+            return super().select(request)
+        finally:
+            self._release()
+
+    def data(self, section: str, name: str) -> object:
+        array = self._datasets[section][name]
+        if "draw" in draw_dimensions(array, name):
+            return super().data(section, name)
+        return loaded(array, self._release)
+
+    def groupings(self, chosen: Choice, about: Description) -> dict[str, Callable[[], object]]:
+        constants = self._datasets.get("constant_data", self._datasets.get(FLAT))
+        if constants is None:
+            return {}
+        dims, shape = {axis.name for axis in about.observations.axes}, about.observations.shape
+        return {
+            name: partial(self._constant, constants, name)
+            for name, variable in constants.variables.items()
+            # Stan cannot give two variables one dimension, so there the shape has to tell.
+            if variable.dims
+            and (set(variable.dims) <= dims or (variable.shape == shape and name in constants))
+        }
+
+    def _constant(self, constants: Foreign, name: str) -> object:
+        return loaded(constants[name], self._release)
+
+
+def _variable(dataset: Foreign, name: str) -> Foreign:
+    """ArviZ states the sample dimensions on the group, and not on each variable."""
+    array = dataset[name]
+    if "sample_dims" in dataset.attrs and "sample_dims" not in array.attrs:
+        array = array.copy(deep=False)
+        array.attrs = array.attrs | {"sample_dims": dataset.attrs["sample_dims"]}
+    return array
+
+
+def _datasets(trace: Foreign) -> dict[str, Foreign]:
+    if is_inference_data(trace):
+        return {name: trace[name] for name in trace.groups()}
+    if not is_data_tree(trace):
+        return {FLAT: trace}
+    if trace.children:
+        return {name: child.to_dataset() for name, child in trace.children.items()}
+    # One group of a trace still says by its name what it holds.
+    has_role = trace.name in (LOG_LIK.section, PREDICTIONS.section, OBSERVED.section)
+    return {trace.name if has_role else FLAT: trace.to_dataset()}

@@ -1,0 +1,102 @@
+"""Where a table's heading ends, and which of its lines names the columns."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .names import key
+
+_ROW_LABEL = re.compile(r"|\.?(chain|draw|iter|iteration|sample|index)_?")
+_MIN_COUNTING = 3
+"""A row of counts may be 0, 1 by chance, but hardly 0, 1, 2 and on to its end."""
+
+
+class Line(NamedTuple):
+    """One of the first rows of a file."""
+
+    row: int
+    cells: list[str]
+    kinds: list[str]
+    """Of each cell: "missing", "error", "number" or "text"."""
+
+    @property
+    def numbers(self) -> list[str]:
+        return [cell for cell, kind in zip(self.cells, self.kinds, strict=True) if kind == "number"]
+
+    @property
+    def has_only_counts(self) -> bool:
+        """Whether its numbers, if any, are all whole and not negative."""
+        return all(map(str.isdigit, self.numbers))
+
+
+class Expected(NamedTuple):
+    """What a caller knows of a table beforehand."""
+
+    required: Sequence[str] = ()
+    """Its header has all of these names."""
+    known: Sequence[str] = ()
+    """A line with any of these names is its header."""
+    of_numbers: bool = False
+    """Its cells are numbers, so spaces may separate them and its names may be numbers too."""
+
+
+class Heading(NamedTuple):
+    header: Line | None
+    n_lines: int
+    """How many of the first lines are titles or the header."""
+
+
+def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
+    """None if no line has the required names."""
+    for at, line in enumerate(lines):
+        names = set(map(key, line.cells))
+        if names.issuperset(expected.required) if expected.required else names & {*expected.known}:
+            return Heading(line, at + 1)
+    if expected.required:
+        return None
+    body = sorted(lines[len(lines) // 2 :], key=lambda line: len(line.numbers))[-1]
+    header, n_lines = None, 0
+    for at, line in enumerate(lines[:-1]):
+        if _names_columns(line, body) or (
+            expected.of_numbers and _numbers_columns(line, lines[at:])
+        ):
+            header = line if len(line.cells) >= len(body.cells) - 1 or header is None else header
+        elif not _is_title(line, body):
+            break
+        n_lines = at + 1
+    is_wide_enough = header is not None and 2 * len(header.cells) >= len(body.cells)
+    return Heading(header if is_wide_enough else None, n_lines)
+
+
+def _is_title(line: Line, body: Line) -> bool:
+    return len(line.cells) < len(body.cells) and "text" in line.kinds and line.has_only_counts
+
+
+def _names_columns(line: Line, body: Line) -> bool:
+    """Whether it has a name, or an index's blank, above one of the body's numbers."""
+    # R leaves out the cell above its row names.
+    below = body.kinds[1:] if len(line.cells) == len(body.cells) - 1 else body.kinds
+    is_index_blank = line.cells[0] == "" and body.cells[0] != "" and "." not in body.cells[0]
+    names = [
+        cell
+        for cell, kind, kind_below in zip(line.cells, line.kinds, below, strict=False)
+        if kind == "text" and kind_below == "number"
+    ]
+    if len(line.cells) == len(body.cells) - 1 and "text" in line.kinds and line.has_only_counts:
+        return True
+    if line.has_only_counts:
+        return bool(names) or is_index_blank
+    # Text among measurements is a damaged row, unless it heads a column of row labels.
+    are_row_labels = all(_ROW_LABEL.fullmatch(key(name)) for name in names)
+    return are_row_labels and (bool(names) or (is_index_blank and body.cells[0].isdigit()))
+
+
+def _numbers_columns(line: Line, from_here: list[Line]) -> bool:
+    """Whether it is whole numbers that label the columns, as pandas' 0, 1, 2 or IDs do."""
+    cells = line.cells
+    if not all(map(str.isdigit, cells)) or (len(cells) > 1 and len(set(cells)) == 1):
+        return False
+    if not any(below.has_only_counts for below in from_here[1:3]):
+        return True
+    counting = [str(int(cells[0]) + at) for at in range(len(cells))]
+    return len(cells) >= _MIN_COUNTING and cells[0] in "01" and cells == counting

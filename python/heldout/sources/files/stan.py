@@ -1,0 +1,153 @@
+"""CmdStan's CSV output, one file per chain, and CmdStanPy's fits."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ... import _core
+from ..._base.extras import is_stan_generated, is_stan_sample
+from ..._base.progress import progress
+from ..._base.text import listing
+from ..._base.types import Array, Floats, Foreign
+from ..containers.container import Container
+from ..containers.elements import elements_of, variables_of
+from ..description import Description
+from ..draws import Draws
+from ..readers.blocks import consecutive
+from ..readers.memory import MemoryReader
+from ..roles import FLAT, Choice, Request
+from ..source import Source
+from .compression import is_compressed, read_bytes
+from .stan_header import Header, Rows, not_posterior
+
+
+def open_stan_fit(fit: Foreign) -> Container:
+    """From a CmdStanPy object."""
+    sampled = fit.previous_fit if is_stan_generated(fit) else fit
+    if not is_stan_sample(sampled):
+        raise ValueError(not_posterior(f"these draws come from a {type(sampled).__name__}"))
+    # Before version 2, CmdStanPy keeps the paths in a run set.
+    run = fit.runset if hasattr(fit, "runset") else fit
+    paths = [Path(path) for path in run.csv_files]
+    return StanRun(paths, Rows(sampled.num_draws_warmup or 0, sampled.num_draws_sampling))
+
+
+class StanRun(Container):
+    def __init__(self, paths: Sequence[Path], fitted: Rows | None = None) -> None:
+        """`fitted` gives the rows of the fit behind generate_quantities, if they are known."""
+        super().__init__(str(paths[0]))
+        self._headers = [Header.read(path) for path in paths]
+        _require_one_run(self._headers)
+        self._columns = self._headers[0].columns
+        own = [at for at, name in enumerate(self._columns) if not name.endswith("__")]
+        self._variables = variables_of(self._columns, own)
+        self._rows = [_expected_rows(header, fitted) for header in self._headers]
+        self._parsed: dict[str, Floats] = {}
+
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return {FLAT: list(self._variables)}
+
+    def sources(self, choice: Choice, request: Request) -> dict[str, Source]:
+        if unparsed := [name for name in choice.names if name not in self._parsed]:
+            self._parse(unparsed, request.threads)
+        return {name: self._source(name, request.role.argument) for name in choice.names}
+
+    def _source(self, variable: str, name: str) -> Source:
+        values = self._parsed[variable]
+        names = [self._columns[at] for at in self._variables[variable]]
+        layout, groupings = elements_of(variable, names)
+        draws, cautions = Draws(values.shape[:2]), self._cautions()
+        about = Description(name, draws, layout, groupings=groupings, cautions=cautions)
+        return Source(MemoryReader(values, 2, name), about)
+
+    def _cautions(self) -> tuple[str, ...]:
+        for header, rows in zip(self._headers, self._rows, strict=True):
+            if rows is None:
+                return (
+                    f"{header.path} comes from generate_quantities, and its fit "
+                    f"({header.settings.get('fitted_params')}) was not found. Every row was taken "
+                    "for a posterior draw, which is wrong if the fit saved its warm-up or was an "
+                    "approximation. Put the fit's file beside it, or pass it as fit= (--fit).",
+                )
+        return ()
+
+    def _parse(self, variables: list[str], threads: int | None) -> None:
+        """Only the columns of these variables are turned into numbers."""
+        wanted = np.array(sorted(at for name in variables for at in self._variables[name]), np.intp)
+        values: Floats | None = None
+        with progress(len(self._headers), "chains") as advance:
+            for chain, (header, rows) in enumerate(zip(self._headers, self._rows, strict=True)):
+                file = _bytes(header.path)
+                try:
+                    n_draws = _n_draws(file, header, rows)
+                    if values is None:
+                        values = np.empty((len(self._headers), n_draws, len(wanted)))
+                    if n_draws != values.shape[1]:
+                        raise ValueError(
+                            f"it has {n_draws} draws and {self.where} has {values.shape[1]}; "
+                            "chains must be equally long"
+                        )
+                    _core.parse_stan_rows(file, len(self._columns), wanted, values[chain], threads)
+                except ValueError as error:
+                    raise ValueError(f"{header.path}: {error}") from None
+                advance(1)
+        assert values is not None
+        for name in variables:
+            own = np.searchsorted(wanted, self._variables[name]).tolist()
+            self._parsed[name] = values[:, :, consecutive(own)]
+
+
+def _bytes(path: Path) -> Array:
+    if is_compressed(path):
+        return np.frombuffer(read_bytes(path), np.uint8)
+    return np.memmap(path, np.uint8, "r")
+
+
+def _require_one_run(headers: list[Header]) -> None:
+    first = headers[0]
+    for header in headers:
+        if not header.columns:
+            raise ValueError(f"{header.path} has no column names, so the file is truncated")
+        if header.columns != first.columns or not header.is_stan:
+            different = sorted(set(header.columns) ^ set(first.columns))
+            raise ValueError(
+                f"{first.path} and {header.path} are not chains of one run: their columns or "
+                f"formats differ ({listing(different, 4)})"
+            )
+
+
+def _expected_rows(header: Header, fitted: Rows | None) -> Rows | None:
+    """None for generated quantities whose fit is unknown."""
+    if header.method != "generate_quantities":
+        return header.sampler_rows()
+    if fitted is None and (fit := header.find_fit()) is not None:
+        return fit.sampler_rows()
+    return fitted
+
+
+def _n_draws(file: Array, header: Header, rows: Rows | None) -> int:
+    """The number of rows at the end of the file that are draws after warm-up."""
+    last_line = bytes(file[-4096:]).rpartition(b"\n")[2]
+    if last_line and not last_line.startswith(b"#"):
+        raise ValueError("its last line is cut short, so the file is truncated")
+    n_rows = _core.count_stan_rows(file)
+    if rows is None:
+        return n_rows
+    if header.method == "generate_quantities":
+        # Some versions of CmdStan generate rows for saved warm-up too, and some do not.
+        if n_rows not in (rows.draws, sum(rows)):
+            raise ValueError(
+                f"it has {n_rows} rows for the {rows.draws} draws of its fit, so it is truncated "
+                "or from another fit"
+            )
+    elif n_rows != sum(rows):
+        is_short = n_rows < sum(rows)
+        cause = (
+            "truncated, or the sampler is still running" if is_short else "not one chain's output"
+        )
+        raise ValueError(
+            f"it has {n_rows} rows of draws where its settings promise {sum(rows)}, so it is "
+            f"{cause}"
+        )
+    return rows.draws

@@ -1,0 +1,1 @@
+"""How blocks of draws are read. A reader knows nothing of what its values mean."""

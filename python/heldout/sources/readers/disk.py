@@ -1,0 +1,119 @@
+"""Arrays on disk, read in blocks that follow their storage chunks."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from ..._base.progress import Advance, progress
+from ..._base.types import Array
+from .blocks import for_core, rectangles, side_by_side
+from .reader import Reader
+
+MAX_BLOCK_CELLS = 2**24
+"""128 MB."""
+MAX_REREADS = 4
+"""A chunk is decoded at most this often. Wider chunks are regrouped in a temporary file."""
+_BYTES_PER_VALUE = 8
+
+
+class _Band(NamedTuple):
+    """Some consecutive draws of one chain."""
+
+    first_draw: int
+    """Counted over all chains."""
+    box: tuple[slice, ...]
+
+
+class DiskReader(Reader):
+    """A stripe is a run of columns made of whole chunks, and is read as one or more blocks."""
+
+    def __init__(
+        self,
+        read_box: Callable[[tuple[slice, ...]], Array],
+        shape: tuple[int, ...],
+        n_draw_axes: int,
+        chunks: tuple[int, ...] | None,
+        name: str,
+    ) -> None:
+        """`read_box` takes a slice per axis. `chunks` has a length per axis, if there are any."""
+        self._draw_shape, self._column_shape = shape[:n_draw_axes], shape[n_draw_axes:]
+        super().__init__(math.prod(self._draw_shape), math.prod(self._column_shape), name)
+        self._read_box = read_box
+        lengths = tuple(map(min, chunks, shape)) if chunks else (1,) * len(shape)
+        self._draws_per_chunk = lengths[n_draw_axes - 1]
+        self._chunk_width = _run_of_whole_chunks(self._column_shape, lengths[n_draw_axes:])
+
+    def block_width(self) -> int:
+        widest = max(MAX_BLOCK_CELLS // self.n_draws, 1)
+        if self._chunk_width <= widest:
+            # Half the limit leaves room for the library's own copy.
+            return max(widest // 2 // self._chunk_width, 1) * self._chunk_width
+        blocks_per_stripe = math.ceil(self._chunk_width / widest)
+        return math.ceil(self._chunk_width / blocks_per_stripe)
+
+    def _stripes(self) -> Iterator[slice]:
+        return super().spans(max(self._chunk_width, self.block_width()))
+
+    def spans(self, chunk_size: int | None = None, within: slice | None = None) -> Iterator[slice]:
+        if chunk_size is not None or within is not None:
+            return super().spans(chunk_size, within)
+        return (span for stripe in self._stripes() for span in self.spans(None, stripe))
+
+    def _read(self, draws: tuple[slice, ...], columns: slice) -> Array:
+        boxes = [
+            np.asanyarray(self._read_box((*draws, *box)))
+            for box in rectangles(self._column_shape, columns.start, columns.stop)
+        ]
+        return side_by_side([box if len(draws) == 2 else box[None] for box in boxes])
+
+    def read(self, columns: slice, threads: int | None) -> Array:
+        return self._read((slice(None),) * len(self._draw_shape), columns)
+
+    def blocks(self, chunk_size: int | None, threads: int | None) -> Iterator[tuple[slice, Array]]:
+        if chunk_size is not None or self._chunk_width <= MAX_REREADS * self.block_width():
+            return super().blocks(chunk_size, threads)
+        return self._regrouped()
+
+    def _regrouped(self) -> Iterator[tuple[slice, Array]]:
+        """For chunks of a few draws of very many columns, as samplers write them."""
+        with (
+            tempfile.TemporaryFile() as file,
+            progress(self.n_columns * self.n_draws, "values") as advance,
+        ):
+            for stripe in self._stripes():
+                self._write_by_block(file, stripe, advance)
+                file.seek(0)
+                for span in self.spans(None, stripe):
+                    size = self.n_draws * (span.stop - span.start)
+                    yield span, np.fromfile(file, count=size).reshape(1, self.n_draws, -1)
+
+    def _bands(self) -> Iterator[_Band]:
+        *chains, chain_length = self._draw_shape
+        chunk_cells = self._draws_per_chunk * self._chunk_width
+        step = self._draws_per_chunk * max(MAX_BLOCK_CELLS // 4 // chunk_cells, 1)
+        for chain in range(math.prod(chains)):
+            of_chain = [slice(chain, chain + 1)] if chains else []
+            for first in range(0, chain_length, step):
+                yield _Band(chain * chain_length + first, (*of_chain, slice(first, first + step)))
+
+    def _write_by_block(self, file: IO[bytes], stripe: slice, advance: Advance) -> None:
+        """Writes the stripe's blocks one after another, each as draws x its columns."""
+        for band in self._bands():
+            values = for_core(self._read(band.box, stripe), self.name, stripe.start)
+            values = values.reshape(-1, stripe.stop - stripe.start)
+            for span in self.spans(None, stripe):
+                start, width = span.start - stripe.start, span.stop - span.start
+                file.seek(_BYTES_PER_VALUE * (start * self.n_draws + band.first_draw * width))
+                file.write(np.ascontiguousarray(values[:, start : start + width], np.float64).data)
+            advance(values.size)
+
+
+def _run_of_whole_chunks(shape: tuple[int, ...], chunk_lengths: tuple[int, ...]) -> int:
+    """The shortest run of columns, in C order, that cuts no chunk."""
+    for axis, length in enumerate(chunk_lengths):
+        if length > 1:
+            return length * math.prod(shape[axis + 1 :])
+    return 1

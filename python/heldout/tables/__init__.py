@@ -1,1 +1,0 @@
-"""Tables as people save or type them: any usual separator and encoding, titles, empty rows."""
