@@ -57,3 +57,17 @@ def run_python(code, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def stan_text(variables, *settings, before=0):
+    """A CmdStan CSV file of draws x variables, after `before` rows of warm-up."""
+    names, columns = [], []
+    for name, values in variables.items():
+        for reverse_index in np.ndindex(values.shape[:0:-1]):
+            names.append(".".join([name, *(str(at + 1) for at in reverse_index[::-1])]))
+            columns.append(values[:, *reverse_index[::-1]])
+    rows = np.vstack([np.full((before, len(names)), -99.0), np.column_stack(columns)])
+    settings = settings or ("method = sample (Default)", f"num_samples = {len(columns[0])}")
+    lines = [f"# {line}" for line in ("stan_version_major = 2", *settings)]
+    lines += [",".join(names), *(",".join(map(repr, row)) for row in rows.tolist())]
+    return "\n".join(lines) + "\n"

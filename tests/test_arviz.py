@@ -149,6 +149,38 @@ def test_psislw_stand_in(normalize):
             close(got, want)
 
 
+def test_a_nan_in_the_posterior():
+    data = model()
+    data.posterior["other"][0, 3, 1] = np.nan
+    if IS_V0:
+        close(ho.arviz.loo(data, pointwise=True).loo_i, az.loo(data, pointwise=True).loo_i)
+        return
+    want = az.loo(data, pointwise=True)
+    with ho.arviz.enabled():
+        close(az.loo(data, pointwise=True).elpd_i, want.elpd_i)
+
+
+@only_v1
+@pytest.mark.parametrize("host_tail_len", [lambda n_draws, r_eff: 25, None])
+def test_a_backend_that_no_longer_fits_the_host_is_not_enabled(host_tail_len, monkeypatch):
+    from heldout.arviz import backend, self_check
+
+    self_check.require_agreement.cache_clear()
+    monkeypatch.setattr(backend, "host_tail_len", host_tail_len)
+    before = az.rcParams["stats.module"]
+    with pytest.raises(RuntimeError, match="does not reproduce arviz-stats"):
+        ho.arviz.enable()
+    assert az.rcParams["stats.module"] == before
+
+
+@only_v0
+def test_arviz_0_results_compare_on_any_scale():
+    theirs = az.waic(model(1.5), pointwise=True, scale="deviance")
+    table = ho.compare({"a": model(), "b": theirs}).to_frame()
+    close(table["elpd"]["b"], theirs.elpd_waic / -2)
+    assert table["method"]["b"] == "waic"
+
+
 def test_results_go_back_into_arviz():
     results = {"a": ho.loo(model()), "b": ho.loo(model(1.5))}
     table = az.compare(

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 import warnings
 
@@ -59,6 +61,8 @@ def test_loo(run):
         "id;Group\n" + "\n".join(f"{at};{label}" for at, label in enumerate(LABELS)),
         ",county\n" + "\n".join(f"{at},{label}" for at, label in enumerate(LABELS)),
         ",".join(LABELS),
+        ",0\n" + "\n".join(f"{at},{label}" for at, label in enumerate(LABELS)),
+        '"x"\n' + "\n".join(f'"{at + 1}" "{label}"' for at, label in enumerate(LABELS)),
     ],
 )
 def test_group_files(run, tmp_path, content):
@@ -74,6 +78,9 @@ def test_group_files(run, tmp_path, content):
     [
         ("1\n2\n3\n4\n5\n6\n7", "7 labels for 6"),
         ("group\na\nb\nc\nd\ne", "5 labels for 6"),
+        ("school\n1\n1\n2\n2\n3", "5 labels for 6"),
+        ("school\nS1\nS1\nS2\nS2\nS3", "If it is a header"),
+        ("a\n#NUM!\na\nb\nb\na", "line 2: missing"),
         ("a\nNA\na\nb\nb\na", "line 2: missing"),
         ("x,y\n" + "1,2\n" * 6, "several columns"),
     ],
@@ -101,6 +108,17 @@ def test_compare_takes_draws_and_stored_results(run, tmp_path):
     )
     assert run("compare", "a=a.json", "b=b.*", "--group", "groups.npy", "--json") == want.to_dict()
     assert "different units" in run("compare", "a=a.json", "b=b.npz", fails=True)
+    assert "stored result" in run("compare", "a=a.json", "b=a.json", "--group", "x", fails=True)
+
+
+def test_a_label_that_the_stream_cannot_encode(tmp_path):
+    np.savez(tmp_path / "a.npz", log_lik=LOG_LIK * 90, site=list("ββγγδδ"))  # noqa: RUF001
+    done = subprocess.run(
+        [sys.executable, "-m", "heldout", "loo", tmp_path / "a.npz", "--group", "site"],
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert (done.returncode, rb"\u03b2" in done.stdout) == (0, True)
 
 
 def test_network(run, tmp_path):

@@ -81,6 +81,15 @@ def test_thread_counts(variable, argument, helpers):
     )
 
 
+@linux_only
+def test_omp_num_threads_is_honoured():
+    code = "count = lambda: len(os.listdir('/proc/self/task')); before = count(); ho.loo(x); "
+    others = {name: value for name, value in os.environ.items() if name != "RAYON_NUM_THREADS"}
+    for value, helpers in (("1", "0"), ("3,2", "2")):
+        env = others | {"OMP_NUM_THREADS": value}
+        assert run_python(f"{PRELUDE}{code}print(count() - before)", env=env) == helpers
+
+
 ENDLESS = {
     "loo": "ho.loo(np.broadcast_to(np.tile(x[:, :1], (100, 1)), (100_000, 10**6)))",
     "groups": "ho.loo(np.broadcast_to(x[:, :1].repeat(100, 0), (100_000, 10**7)), "

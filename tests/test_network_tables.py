@@ -138,3 +138,33 @@ def test_errors_across_tables_and_covariates(tmp_path):
 def test_utf_8_is_never_taken_for_another_encoding(tmp_path, name):
     path = saved(tmp_path, COUNTS.replace("B", name))
     assert ho.Network(arms=path).treatments == ["A", name]
+
+
+def test_no_row_is_taken_for_a_header_or_a_comment(tmp_path):
+    content = COUNTS.replace("B", "Treatment").replace("\n2,", "\n#2,").replace("A", "NR")
+    network = ho.Network(arms=saved(tmp_path, content))
+    assert (network.studies, network.treatments) == (["1", "#2"], ["NR", "Treatment"])
+
+
+NOTED = COUNTS.replace("r,n", "r,n,note")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        NOTED.replace("10396", '10396,"approx'),
+        NOTED.replace("10396", '10396,"approx').replace("900", '900,"checked'),
+        NOTED.replace("20251", '20251,"6 or').replace("1000", '1000,7"'),
+    ],
+)
+def test_a_stray_quote_swallows_no_trial(tmp_path, content):
+    with pytest.raises(ValueError, match=r"line \d opens a quote"):
+        ho.Network(arms=saved(tmp_path, content))
+
+
+def test_tables_as_r_writes_them_and_notes_of_several_lines(tmp_path):
+    rows = [f'"{at}" {row.replace(",", " ")}' for at, row in enumerate(COUNTS.split()[1:], 1)]
+    as_r = "\n".join(['"study" "treatment" "r" "n"', *rows])
+    noted = NOTED.replace("10396", '10396,"see the appendix,\nsecond table"')
+    for content in (as_r, noted):
+        assert outcome(saved(tmp_path, content)) == outcome(saved(tmp_path, COUNTS))

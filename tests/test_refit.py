@@ -1,6 +1,9 @@
 import heldout as ho
 import numpy as np
 import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+from scipy import stats
 
 GROUP = np.repeat(list("abcde"), 8)
 DESIGN = np.column_stack([np.ones(40), GROUP[:, None] == np.array(list("abcde"))])
@@ -73,3 +76,61 @@ def test_finished_refits_survive_a_failure():
 def test_bad_draws_are_refused(returned, message):
     with pytest.raises(ValueError, match=message):
         flagged_result().refit(lambda label: returned)
+
+
+def test_a_refit_that_cannot_reach_an_outlier_stays_flagged():
+    rng, y = np.random.default_rng(0), np.append(np.zeros(9), 20)
+
+    def draws(kept):
+        return rng.normal(kept.mean(), len(kept) ** -0.5, (4000, 1))
+
+    def without(row):
+        return stats.norm.logpdf(y[row], draws(np.delete(y, row)))
+
+    before = ho.loo(stats.norm.logpdf(y, draws(y)))
+    with pytest.warns(ho.ReliabilityWarning, match="The refit is unreliable for 1 of 10"):
+        after = before.refit(without, units=[0, 9])
+    assert after.labels[after.refitted].tolist() == [0, 9]
+    assert after.labels[after.flagged].tolist() == [9]
+    exact = stats.norm.logpdf(0, 20 / 9, (10 / 9) ** 0.5)
+    assert after.elpd_i[0] == pytest.approx(exact, abs=4 * after.mcse_i[0])
+    assert ho.Elpd.from_dict(after.to_dict()).flagged.tolist() == after.flagged.tolist()
+
+    table = ho.compare({"before": before, "after": after})
+    assert table.n_refitted.tolist() == [0, 2]
+    assert "psis + 2 refits" in str(table)
+    assert "after a refit, so its elpd may be too low" in " ".join(table.cautions)
+    axes = ho.plots.plot_k(after, ax=Figure().subplots())
+    assert sum(len(line.get_xdata()) for line in axes.lines if line.get_marker() == "s") == 2
+
+
+def test_units_are_chosen_by_label_or_by_flag():
+    exact = MODEL.leave_out(GROUP)
+    for units in ("b", ["b"], np.array(list("abcde")) == "b"):
+        after = exact.refit(held_out_draws, units=units)
+        assert after.method_i.tolist() == ["exact", "refit", "exact", "exact", "exact"]
+        assert after.elpd_i[1] == pytest.approx(exact.elpd_i[1], abs=4 * after.mcse_i[1])
+    with pytest.raises(ValueError, match=r"labels of this result .* got z"):
+        exact.refit(held_out_draws, units=["a", "z"])
+
+
+def test_a_refit_is_judged_by_its_own_draws():
+    before = flagged_result()
+    assert before.refit(lambda label: held_out_draws(label)[:15].sum(axis=1)).flagged.sum() >= 3
+
+    def with_a_stuck_chain(label):
+        chains = held_out_draws(label).sum(axis=1).reshape(4, -1)
+        return chains - np.array([[0], [0], [0], [30]])
+
+    np.testing.assert_array_equal(before.refit(with_a_stuck_chain).unmixed, before.flagged)
+
+
+def test_chains_are_never_summed_as_observations():
+    before = ho.loo(np.random.default_rng(0).normal(-1, 0.3, (100, 400)), group=np.arange(400) % 2)
+    with pytest.raises(ValueError, match="which axes are draws"):
+        before.refit(lambda label: np.full((4, 200), -5.0), units=[0])
+    for returned in (
+        np.full((4, 200, 1), -5.0),
+        xr.DataArray(np.full((4, 200), -5.0), dims=["chain", "draw"]),
+    ):
+        assert before.refit(lambda label, own=returned: own, units=[0]).elpd_i[0] == -5

@@ -1,9 +1,10 @@
+import gzip
 import json
 
 import heldout as ho
 import numpy as np
 import pytest
-from support import REAL, needs_shared, normal_log_lik
+from support import REAL, needs_shared, normal_log_lik, stan_text
 
 DRAWS = normal_log_lik(68, 6).reshape(2, 34, 6)
 NAMES = [f"log_lik.{row}.{column}" for column in (1, 2) for row in (1, 2, 3)]
@@ -133,3 +134,66 @@ def test_cmdstanpy_fits(tmp_path):
     assert ho.loo(fit.draws_pd(), r_eff="auto").elpd == pytest.approx(
         ho.loo(fit, r_eff="auto").elpd, abs=1e-12
     )
+
+
+GENERATED = {"log_lik": DRAWS[0]}
+
+
+def write_generated(folder, fitted_params, output="gq.csv", *more):
+    settings = ("method = generate_quantities", f"  fitted_params = {fitted_params}", *more)
+    (path := folder / output).parent.mkdir(exist_ok=True)
+    path.write_text(stan_text(GENERATED, *settings, f"  file = {output}", before=7))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "stated", "output", "more"),
+    [
+        ("my fits/fit 1.csv", "{}/my fits/fit 1.csv", "gq.csv", ()),
+        ("my fits/fit.csv", "my fits/fit.csv", "out/gq.csv", ()),
+        ("fit_2.csv", "fit.csv", "gq.csv", ("num_chains = 2", "id = 2")),
+        ("a.csv", "a.csv,b.csv", "gq.csv", ("num_chains = 2",)),
+        ("fit.csv", "/another/machine/fit.csv", "gq.csv", ()),
+    ],
+)
+def test_generated_quantities_drop_their_fits_warm_up(tmp_path, saved_as, stated, output, more):
+    (fit := tmp_path / saved_as).parent.mkdir(exist_ok=True)
+    fit.write_text(GOOD)
+    source = ho.read(write_generated(tmp_path, stated.format(tmp_path), output, *more))
+    np.testing.assert_array_equal(np.asarray(source), DRAWS[0])
+
+
+def test_generated_quantities_whose_fit_is_gone(tmp_path):
+    path, [moved] = write_generated(tmp_path, "gone.csv"), write(tmp_path, GOOD)
+    with pytest.warns(ho.ReliabilityWarning, match=r"its fit \(gone.csv\) was not found"):
+        assert ho.loo(path).n_draws == 41
+    assert ho.loo(ho.read(path, fit=moved)).elpd == ho.loo(moved).elpd
+
+
+@pytest.mark.parametrize("method", ["variational", "pathfinder", "laplace", "optimize"])
+def test_generated_quantities_of_an_approximation_are_refused(tmp_path, method):
+    (tmp_path / "fit.csv").write_text(stan_text(GENERATED, f"method = {method}"))
+    with pytest.raises(ValueError, match=f"method={method}"):
+        ho.loo(write_generated(tmp_path, "fit.csv"))
+
+
+def test_a_fit_object_knows_its_own_fit(tmp_path):
+    cmdstanpy = pytest.importorskip("cmdstanpy")
+
+    class Sample(cmdstanpy.CmdStanMCMC):
+        num_draws_warmup, num_draws_sampling = 7, 34
+
+    def generated(previous_class):
+        fit = object.__new__(cmdstanpy.CmdStanGQ)
+        vars(fit).update(previous_fit=object.__new__(previous_class), csv_files=[path])
+        return fit
+
+    path = write_generated(tmp_path, "gone.csv")
+    assert ho.loo(generated(Sample)).elpd == ho.loo(DRAWS[0]).elpd
+    with pytest.raises(ValueError, match="CmdStanPathfinder"):
+        ho.loo(generated(cmdstanpy.CmdStanPathfinder))
+
+
+def test_compressed_chains(tmp_path):
+    (path := tmp_path / "chain.csv.gz").write_bytes(gzip.compress(GOOD.encode()))
+    np.testing.assert_array_equal(np.asarray(ho.read(path)), DRAWS[0])

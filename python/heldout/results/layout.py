@@ -30,6 +30,13 @@ class Axis:
         return self.labels is not None and not self.counts and not self.automatic
 
     @property
+    def has_levels(self) -> bool:
+        """Whether each label is just its coordinates together, as in a MultiIndex."""
+        if self.labels is None or not self.size:
+            return False
+        return isinstance(self.labels[0], tuple) and len(self.coordinates) >= len(self.labels[0])
+
+    @property
     def labels_or_positions(self) -> Array:
         return np.arange(self.size) if self.labels is None else self.labels
 

@@ -191,7 +191,7 @@ def _by_labels(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
     """Where both sets of labels were chosen, or are of one dimension or one library's rows."""
     if first.labels is None or second.labels is None or (first.counts and second.counts):
         return None
-    if first.labels.dtype == object and len(first.coordinates.keys() & second.coordinates) > 1:
+    if first.has_levels and len(first.coordinates.keys() & second.coordinates) > 1:
         return None  # The levels of a MultiIndex go by name, since their order may differ.
     are_both_own = first.has_own_labels and second.has_own_labels
     are_both_rows = first.automatic and second.automatic and first.name is second.name is None
@@ -211,8 +211,9 @@ def _match(first: Array, second: Array, axis: Axis, rules: Rules) -> Indices | N
 
 
 def _named_labels(axis: Axis) -> dict[str, Array]:
-    own = {axis.name: axis.labels_or_positions} if axis.name and axis.has_own_labels else {}
-    return {**own, **axis.coordinates}
+    if axis.name and axis.has_own_labels and not axis.has_levels:
+        return {axis.name: axis.labels_or_positions, **axis.coordinates}
+    return dict(axis.coordinates)
 
 
 def _by_shared_coordinates(first: Axis, second: Axis, rules: Rules) -> Pairing | None:

@@ -94,7 +94,7 @@ def _chains_by_draws(returned: Foreign, n_members: int, name: str) -> Floats:
 def _n_draw_axes(shape: tuple[int, ...], n_members: int, name: str) -> int:
     """How many leading axes of a plain array run over chains and draws."""
     if len(shape) != 2:
-        is_grid_of_members = len(shape) > 2 and shape[1] > 1 and math.prod(shape[1:]) == n_members
+        is_grid_of_members = min(shape[1:], default=1) > 1 and math.prod(shape[1:]) == n_members
         return 1 if is_grid_of_members else min(len(shape), 2)
     rows, columns = shape
     could_be_chains = rows <= MAX_LIKELY_CHAINS and rows < columns
