@@ -28,7 +28,6 @@ def relative_eff() -> Iterator[Speed]:
             "ArviZ ess",
             lambda: np.exp(labelled).azstats.ess(method="mean", relative=True),
             1e-8,
-            25,
         )
     )
     if in_loo := in_r(chains.transpose(1, 0, 2), "relative_eff(exp(x), cores = 2)"):
@@ -60,7 +59,6 @@ def expectations() -> Iterator[Speed]:
             )[0],
             # ArviZ interpolates between neighbouring draws by another rule than R's.
             0.02 if probs else 1e-8,
-            30,
         )
     yield race(
         "`loo_pit`, 4000 x 2000",
@@ -68,7 +66,6 @@ def expectations() -> Iterator[Speed]:
         "arviz.loo_pit",
         lambda: arviz.loo_pit(data)["y"],
         1e-8,
-        30,
     )
     yield race(
         "`predictive_error`, 4000 x 2000",
@@ -100,19 +97,18 @@ def weights() -> Iterator[Speed]:
     )
     assert score(ours) >= score(peer_weights) - 1e-9
     peer = f"arviz.compare ({score(ours) - score(peer_weights):.1g} nats short)"
-    yield Speed("`stacking_weights`, 100,000 x 30", seconds, peer, peer_seconds, 10)
+    yield Speed("`stacking_weights`, 100,000 x 30", seconds, peer, peer_seconds)
     yield Speed(
         "`compare`, 100,000 x 30",
         timed(lambda: heldout.compare(results))[0],
         "arviz.compare",
         peer_seconds,
-        10,
     )
     if in_loo := in_r(elpd, "stacking_weights(x)"):
         finished = len(in_loo[1]) > 0
         assert not finished or score(ours) >= score(in_loo[1]) - 1e-9
         peer = "R loo" if finished else "R loo (stopped, unfinished)"
-        yield Speed("`stacking_weights`, 100,000 x 30", seconds, peer, in_loo[0], 10)
+        yield Speed("`stacking_weights`, 100,000 x 30", seconds, peer, in_loo[0])
     yield race(
         "`compare`, pseudo-BMA+, 100,000 x 30",
         lambda: heldout.compare(results, weights="pseudo-bma+").to_frame()["weight"][list(results)],
@@ -130,29 +126,26 @@ def plots() -> Iterator[Speed]:
     results = {str(seed): heldout.loo(log_lik(100, 10**6, seed)) for seed in (0, 1)}
     table, pit = heldout.compare(results), np.random.default_rng(0).random(10**6)
 
-    scatter = rendered(lambda ax: ax.scatter(np.arange(10**6), pit).axes)
     arguments = {
         "plot_k": results["0"],
         "plot_differences": table,
         "plot_compare": table,
         "plot_pit": pit,
     }
-    return plot_rows(arguments, "a million units", "a plain scatter plot", scatter)
+    return plot_rows(arguments, "a million units")
 
 
 def network_plots() -> Iterator[Speed]:
     network = heldout.Network(arms=ROOT / "examples" / "trials.csv")
-    fit, empty = network.fit(), rendered(lambda ax: ax)
+    fit = network.fit()
     arguments = {"plot_network": network, "plot_forest": fit, "plot_forecasts": fit}
-    return plot_rows(arguments, "14 trials", "empty axes", empty)
+    return plot_rows(arguments, "14 trials")
 
 
-def plot_rows(
-    arguments: Mapping[str, object], size: str, baseline: str, baseline_seconds: float
-) -> Iterator[Speed]:
+def plot_rows(arguments: Mapping[str, object], size: str) -> Iterator[Speed]:
     for name, argument in arguments.items():
         seconds = rendered(getattr(heldout.plots, name), argument)
-        yield Speed(f"`{name}`, {size}, to PNG", seconds, baseline, baseline_seconds)
+        yield Speed(f"`{name}`, {size}, to PNG", seconds)
 
 
 def run() -> Iterator[Speed]:

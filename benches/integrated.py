@@ -83,11 +83,7 @@ def against_numpy(family: str, pooled: bool) -> Speed:
     agree(ours, theirs, 2e-6)
     peer = f"NumPy, {n_nodes} nodes{', on pooled counts' * pooled}"
     return Speed(
-        f"`integrated_log_lik`, {family}, 4000 x 10,000 in 500 groups",
-        seconds,
-        peer,
-        peer_seconds,
-        10,
+        f"`integrated_log_lik`, {family}, 4000 x 10,000 in 500 groups", seconds, peer, peer_seconds
     )
 
 

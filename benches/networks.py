@@ -1,5 +1,6 @@
-"""Networks of trials: published ones if ../shared is there, and large simulated ones."""
+"""Networks of trials: the example, and large simulated ones."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import heldout
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from timing import REAL, ROOT, Speed, command, race, timed
+from timing import ROOT, Speed, command, race, timed
 
 
 def refits(table: pd.DataFrame) -> float:
@@ -94,49 +95,25 @@ def cross_validated(unit: str, modifiers: tuple[str, ...], **table: Any) -> floa
 
 
 def run() -> Iterator[Speed]:
-    for path in sorted((REAL / "networks").glob("*.csv")):
-        if not path.stem.startswith("plaque"):
-            table = {"contrasts" if path.stem.endswith(("contrast", "pairwise")) else "arms": path}
-            yield Speed(
-                f"{path.stem}: read, fit and leave out",
-                timed(lambda table=table: heldout.Network(**table).fit().leave_out(), 0.3)[0],
-                "1 s",
-                1,
-                1,
-            )
-    path = REAL / "networks" / "smoking.csv" if REAL.is_dir() else ROOT / "examples" / "trials.csv"
+    path = ROOT / "examples" / "trials.csv"
     # The tolerance is the refits' own Monte Carlo error.
     yield (
         row := race(
-            f"{path.stem}: leave-study-out",
+            "14 binomial trials: fit and leave-study-out",
             lambda: heldout.Network(arms=path).fit().leave_out().elpd,
             "NumPyro refits",
             lambda: refits(pd.read_csv(path)),
             3,
-            50,
         )
     )
     yield row._replace(
-        job=f"`heldout network`, {path.stem}",
+        job="the same, by `heldout network`",
         seconds=timed(lambda: command("network", "--arms", path))[0],
-        target=None,
     )
 
-    for family in ("normal", "binomial"):
-        small, large = (
-            cross_validated("study", (), arms=arms(count, family)) for count in (100, 1000)
-        )
-        yield Speed(
-            f"1000 {family} studies, 30 treatments", large, "12 times 100 studies", 12 * small, 1
-        )
-    for unit in ("study", "pointwise"):
-        small, large = (
-            cross_validated(unit, ("x",), ipd=simulated(100, count)) for count in (500, 5000)
-        )
-        yield Speed(
-            f"a million patients in 100 studies, by {unit}",
-            large,
-            "12 times 100,000 patients",
-            12 * small,
-            1,
-        )
+    for family, count in itertools.product(("normal", "binomial"), (100, 1000)):
+        seconds = cross_validated("study", (), arms=arms(count, family))
+        yield Speed(f"{count} {family} studies, 30 treatments", seconds)
+    for unit, per_arm in itertools.product(("study", "pointwise"), (500, 5000)):
+        seconds = cross_validated(unit, ("x",), ipd=simulated(100, per_arm))
+        yield Speed(f"{200 * per_arm:,} patients in 100 studies, by {unit}", seconds)

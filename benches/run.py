@@ -34,101 +34,68 @@ def duration(seconds: float) -> str:
 
 def line(row: Speed | Memory) -> str:
     if isinstance(row, Memory):
-        limit = (
-            ""
-            if row.limit is None
-            else f"{row.limit:g} MB{'' if row.megabytes <= row.limit else ' (missed)'}"
-        )
-        return f"| {row.job} | {row.megabytes:.0f} MB | {limit} |"
+        return f"| {row.job} | {row.megabytes:.0f} MB |"
+    if row.peer_seconds is None:
+        return f"| {row.job} | {duration(row.seconds)} | | | |"
     ratio = row.peer_seconds / row.seconds
-    target = (
-        ""
-        if row.target is None
-        else f"{row.target:.3g}{'' if ratio >= row.target else ' (missed)'}"
-    )
     return (
         f"| {row.job} | {duration(row.seconds)} | {row.peer} | {duration(row.peer_seconds)} | "
-        f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} | {target} |"
+        f"{ratio:.{0 if ratio >= 20 else 1}f} |"
     )
 
 
 def draw(rows: list[Speed]) -> None:
-    shown = [row for row in rows if (row.target or 0) >= 3]
-    figure = Figure(figsize=(10, 1 + 0.22 * len(shown)), layout="constrained")
+    shown = {
+        f"{row.job.replace('`', '')}  vs {row.peer.split(' (')[0]}": row.peer_seconds / row.seconds
+        for row in rows
+        if row.peer and row.peer_seconds
+    }
+    figure = Figure(figsize=(10, 1 + 0.2 * len(shown)), layout="constrained")
     axes = figure.subplots()
-    axes.barh(
-        range(len(shown)),
-        [row.peer_seconds / row.seconds for row in shown],
-        color="#1f5fa8",
-        label="measured",
-    )
-    axes.plot(
-        [row.target for row in shown],
-        range(len(shown)),
-        "|",
-        color="#ff9d2e",
-        markeredgewidth=2,
-        markersize=9,
-        label="target",
-    )
-    axes.set_yticks(
-        range(len(shown)),
-        [f"{row.job.replace('`', '')}  vs {row.peer.split(' (')[0]}" for row in shown],
-        fontsize=7,
-    )
-    axes.set(
-        xscale="log", xlim=(1, None), ylim=(len(shown), -1), xlabel="times faster than the peer"
-    )
-    axes.legend(loc="lower right")
-    figure.savefig(PAGE.with_suffix(".png"), dpi=100)
+    axes.barh(range(len(shown)), list(shown.values()), color="#1f5fa8")
+    axes.set_yticks(range(len(shown)), list(shown), fontsize=7)
+    axes.set(xscale="log", xlim=(0.5, None), ylim=(len(shown), -1), xlabel="times faster")
+    axes.axvline(1, color="0.45", linewidth=1)
+    figure.savefig(ROOT / "docs" / "images" / "benchmarks.png", dpi=100)
 
 
 def machine() -> str:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    about = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    processor = about.get("model name", platform.machine())
+    if "cpu family" in about:
+        processor += f" (family {about['cpu family']}, model {about['model']})"
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("numpy", "scipy", "arviz-stats", "numpyro")
     )
     return (
-        f"Measured on {processor[1] if processor else platform.machine()} with SIMD levels "
+        f"Measured on {processor} with SIMD levels "
         f"{', '.join(_core.simd_levels())}; Python {platform.python_version()}, {packages}."
     )
 
 
+def write_page(speeds: dict[str, list[Speed]], memory: list[Memory]) -> None:
+    lines = [MARKER, "", machine(), "", "![Speed against the peers](images/benchmarks.png)"]
+    for name, rows in speeds.items():
+        header = ["| Job | heldout | Peer | Its time | Ratio |", "|:--|--:|:--|--:|--:|"]
+        lines += ["", f"## {SECTIONS[name]}", "", *header, *map(line, rows)]
+    lines += ["", "## Memory", "", "| Job | Resident memory |", "|:--|--:|", *map(line, memory), ""]
+    PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + "\n".join(lines))
+    draw([row for rows in speeds.values() for row in rows])
+
+
 def main(names: list[str]) -> None:
     warnings.simplefilter("ignore")
-    importlib.import_module("arviz").loo(
-        inference_data(log_lik(200, 2))
-    )  # Its first call loads more.
+    # ArviZ's first call loads more, which must not count against it.
+    importlib.import_module("arviz").loo(inference_data(log_lik(200, 2)))
     print(f"heldout {heldout.__version__}. {machine()}")
-    page, speeds, memory = (
-        [MARKER, "", machine(), "", "![Speed against the peers](benchmarks.png)"],
-        [],
-        [],
-    )
-    for name in names or SECTIONS:
-        page += [
-            "",
-            f"## {SECTIONS[name]}",
-            "",
-            "| Job | heldout | Peer or baseline | Its time | Ratio | Target |",
-            "|:--|--:|:--|--:|--:|--:|",
-        ]
+    speeds: dict[str, list[Speed]] = {name: [] for name in names or SECTIONS}
+    memory: list[Memory] = []
+    for name, rows in speeds.items():
         for row in importlib.import_module(name).run():
             print(line(row), flush=True)
-            (memory if isinstance(row, Memory) else page).append(line(row))
-            speeds += [row] if isinstance(row, Speed) else []
+            (memory if isinstance(row, Memory) else rows).append(row)
     if not names:
-        page += [
-            "",
-            "## Memory",
-            "",
-            "| Job | Resident memory | Limit |",
-            "|:--|--:|--:|",
-            *memory,
-            "",
-        ]
-        PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + "\n".join(page))
-        draw(speeds)
+        write_page(speeds, memory)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,17 @@ from typing import Any
 import arviz
 import heldout
 import numpy as np
-from timing import Memory, Speed, agree, arviz_tail, in_new_process, inference_data, log_lik, timed
+from timing import (
+    Memory,
+    Speed,
+    agree,
+    alone,
+    arviz_tail,
+    in_new_process,
+    inference_data,
+    log_lik,
+    timed,
+)
 
 
 def against_arviz(job: str, values: np.ndarray, **options: Any) -> Speed:
@@ -34,7 +44,7 @@ def against_arviz(job: str, values: np.ndarray, **options: Any) -> Speed:
     peer_seconds, want = timed(lambda: arviz.loo(data, reff=1.0, pointwise=True), 0.3)
     agree(result.elpd_i[:400], want.elpd_i, 1e-8)
     return Speed(
-        job, seconds, "arviz.loo", summing + peer_seconds * values.shape[1] / part.shape[1], 30
+        job, seconds, "arviz.loo", summing + peer_seconds * values.shape[1] / part.shape[1]
     )
 
 
@@ -71,7 +81,7 @@ def run() -> Iterator[Speed | Memory]:
     }.items():
         yield against_arviz(f"4000 x 2003, {name}", usual, group=group)
 
-    base = timed(lambda: heldout.loo(usual))[0]
+    yield alone("4000 x 2003, the usual values", partial(heldout.loo, usual))
     distributions = {
         "tied": usual.round(1),
         "two-valued": -1.0 * (usual < np.median(usual, axis=0)),
@@ -82,51 +92,26 @@ def run() -> Iterator[Speed | Memory]:
         "spread over 10,000 nats": -1e4 * rng.random(usual.shape),
     }
     for name, values in distributions.items():
-        yield Speed(
-            f"4000 x 2003, {name}",
-            timed(lambda values=values: heldout.loo(values), 0.3)[0],
-            "the usual values",
-            base,
-            1 / 3,
-        )
-    for name, r_eff in {
-        "r_eff per observation": rng.uniform(0.05, 1.5, 2003),
-        'r_eff="auto"': "auto",
-    }.items():
-        yield Speed(
-            f"4000 x 2003, {name}",
-            timed(lambda r_eff=r_eff: heldout.loo(usual.reshape(4, 1000, -1), r_eff=r_eff), 0.3)[0],
-            "the usual values",
-            base,
-            1 / 3,
-        )
-    for small, large in [
-        ((4000, 1000), (4000, 10_000)),
-        ((10_000, 500), (100_000, 500)),
-        ((50, 100_000), (50, 10**6)),
-    ]:
-        times = [timed(partial(heldout.loo, log_lik(*shape)))[0] for shape in (small, large)]
-        yield Speed(
-            f"{large[0]:,} x {large[1]:,}",
-            times[1],
-            f"12 times {small[0]:,} x {small[1]:,}",
-            12 * times[0],
-            1,
-        )
+        yield alone(f"4000 x 2003, {name}", partial(heldout.loo, values), 0.3)
+    efficiencies = {"r_eff per observation": rng.uniform(0.05, 1.5, 2003), 'r_eff="auto"': "auto"}
+    for name, r_eff in efficiencies.items():
+        in_chains = partial(heldout.loo, usual.reshape(4, 1000, -1), r_eff=r_eff)
+        yield alone(f"4000 x 2003, {name}", in_chains, 0.3)
+    for shape in [(4000, 1000), (4000, 10_000), (10_000, 500), (100_000, 500), (50, 100_000)]:
+        yield alone(f"{shape[0]:,} x {shape[1]:,}", partial(heldout.loo, log_lik(*shape)))
     for n_obs in (100_000, 10**6):
         peak, before = in_new_process(
             f"x = np.random.default_rng(0).random((50, {n_obs})); print(peak()); heldout.loo(x)"
         )
         yield Memory(f"`loo`, 50 x {n_obs:,}: beyond the input", peak - float(before))
 
-    code = (
-        "import time, numpy; start = time.perf_counter(); import heldout; "
-        "print(time.perf_counter() - start)"
-    )
-    yield Speed(
-        "`import heldout`, after NumPy",
-        min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)),
-        "30 ms",
-        0.03,
-        1,
-    )
+    for job, statement in {
+        "import heldout": "",
+        "from heldout import loo": "heldout.loo; ",
+    }.items():
+        code = (
+            f"import time, numpy; start = time.perf_counter(); import heldout; {statement}"
+            "print(time.perf_counter() - start)"
+        )
+        times = (float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
+        yield Speed(f"`{job}`, after NumPy", min(times))

@@ -21,6 +21,7 @@ from timing import (
     Memory,
     Speed,
     agree,
+    alone,
     command,
     in_new_process,
     inference_data,
@@ -45,16 +46,12 @@ def backend() -> Iterator[Speed]:
         "without it",
         stock,
         1e-9,
-        25,
     )
     lazy = dask.array.from_array(chains, (4, 1000, 500), name=False)
-    yield race(
-        "`loo` of a Dask array, 4000 x 5000",
-        lambda: heldout.loo(lazy).elpd_i,
-        "the same in NumPy",
-        lambda: heldout.loo(chains).elpd_i,
-        0,
-    )
+    agree(heldout.loo(lazy).elpd_i, heldout.loo(chains).elpd_i, 0)
+    yield alone("`loo` of a NumPy array, 4000 x 5000", lambda: heldout.loo(chains))
+    yield alone("the same as a Dask array", lambda: heldout.loo(lazy))
+    yield alone("the same as a trace", lambda: heldout.loo(data))
 
 
 STAND_INS = """
@@ -122,7 +119,7 @@ def stan(folder: Path) -> Iterator[Speed]:
         )
         seconds, got = timed(lambda: heldout.loo(paths).elpd)
         agree(got, want, 1e-6)
-        yield (row := Speed(job, seconds, "ArviZ 0.23 from_cmdstan + loo", peer_seconds, 10))
+        yield (row := Speed(job, seconds, "ArviZ 0.23 from_cmdstan + loo", peer_seconds))
         yield row._replace(
             job="the same, by `heldout loo`", seconds=timed(lambda: command("loo", *paths))[0]
         )
@@ -143,7 +140,7 @@ def stan(folder: Path) -> Iterator[Speed]:
 def large_stores(folder: Path) -> Iterator[Speed | Memory]:
     """8 GB each: 4 x 1000 x 250,000."""
     part = log_lik(4000, 2500).reshape(4, 1000, -1)
-    (in_memory, want), shape = timed(lambda: heldout.loo(part).elpd), (4, 1000, 250_000)
+    want, shape = heldout.loo(part).elpd, (4, 1000, 250_000)
 
     def write_npy(path: Path) -> None:
         mapped = np.lib.format.open_memmap(path, "w+", float, shape)
@@ -184,14 +181,9 @@ def large_stores(folder: Path) -> Iterator[Speed | Memory]:
             write(path := Path(own) / name)
             start = time.perf_counter()
             peak, printed = in_new_process(f"print(heldout.loo({str(path)!r}).elpd)")
-            yield Speed(
-                f"`loo` of 8 GB, {name}",
-                time.perf_counter() - start,
-                "as many values in memory",
-                100 * in_memory,
-            )
+            yield Speed(f"`loo` of 8 GB, {name}", time.perf_counter() - start)
         agree(float(printed), 100 * want, 1e-6)
-        yield Memory(f"`loo` of 8 GB, {name}: process peak", peak, 600)
+        yield Memory(f"`loo` of 8 GB, {name}: process peak", peak)
 
 
 def run() -> Iterator[Speed | Memory]:

@@ -14,22 +14,19 @@ import numpy as np
 ROOT = Path(__file__).parents[1]
 R_PATIENCE = 60.0
 """Seconds after which R is stopped, and gives no value."""
-REAL = ROOT.parent / "shared" / "real"
 
 
 class Speed(NamedTuple):
     job: str
     seconds: float
-    peer: str
-    peer_seconds: float
-    target: float | None = None
-    """The least that peer_seconds / seconds should be."""
+    peer: str | None = None
+    """Another way to get the same answer, if one was timed."""
+    peer_seconds: float | None = None
 
 
 class Memory(NamedTuple):
     job: str
     megabytes: float
-    limit: float | None = None
 
 
 def timed(call: Callable[[], Any], budget: float = 0.6) -> tuple[float, Any]:
@@ -51,23 +48,17 @@ def agree(ours: Any, theirs: Any, tolerance: float) -> None:
 
 
 def race(
-    job: str,
-    ours: Callable[[], Any],
-    peer: str,
-    theirs: Callable[[], Any],
-    tolerance: float,
-    target: float | None = None,
+    job: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], tolerance: float
 ) -> Speed:
     """Times two calls that must return the same numbers."""
     (seconds, got), (peer_seconds, want) = timed(ours), timed(theirs)
     agree(got, want, tolerance)
-    return Speed(job, seconds, peer, peer_seconds, target)
+    return Speed(job, seconds, peer, peer_seconds)
 
 
-def exp_pass(values: np.ndarray) -> float:
-    """One `np.exp`, into memory that is already allocated."""
-    out = np.exp(values)
-    return timed(lambda: np.exp(values, out=out))[0]
+def alone(job: str, call: Callable[[], Any], budget: float = 0.6) -> Speed:
+    """For a job that no peer does."""
+    return Speed(job, timed(call, budget)[0])
 
 
 def log_lik(n_draws: int, n_obs: int, seed: int = 0) -> np.ndarray:

@@ -112,7 +112,7 @@ def test_compare_takes_draws_and_stored_results(run, tmp_path):
 
 
 def test_a_label_that_the_stream_cannot_encode(tmp_path):
-    np.savez(tmp_path / "a.npz", log_lik=LOG_LIK * 90, site=list("ββγγδδ"))  # noqa: RUF001
+    np.savez(tmp_path / "a.npz", log_lik=LOG_LIK * 90, site=list("ββγγδδ"))
     done = subprocess.run(
         [sys.executable, "-m", "heldout", "loo", tmp_path / "a.npz", "--group", "site"],
         capture_output=True,

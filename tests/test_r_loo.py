@@ -1,51 +1,53 @@
-"""Agreement with R's loo 2.9 on real posteriors."""
+"""Agreement with R's loo 2.9, whose values for simulated posteriors are stored."""
+
+import json
 
 import heldout as ho
 import numpy as np
 import pytest
-from support import REAL, load, needs_shared
+from support import DATA
 
-pytestmark = needs_shared
-FOLDER = REAL / "loglik"
-NAMES = sorted(path.stem for path in FOLDER.glob("*.npz"))
-FIELDS = {"elpd_loo": "elpd_i", "p_loo": "p_i", "pareto_k": "pareto_k", "n_eff": "n_eff"}
-
-
-def same(got, want):
-    np.testing.assert_allclose(got, np.array(want, float), rtol=0, atol=1e-8)
+FOLDER = DATA / "r_loo"
+R = json.loads((FOLDER / "values.json").read_text())
+MODELS = {name: FOLDER / f"{name}.npz" for name in R["observations"]}
 
 
-def check_loo(got, want):
-    for theirs, ours in FIELDS.items():
-        same(getattr(got, ours), want["pointwise"][theirs])
-    # R's MCSE underflows for one of the roaches.
-    mcse = np.array(want["pointwise"]["mcse_elpd_loo"], float)
-    same(got.mcse_i[~np.isnan(mcse)], mcse[~np.isnan(mcse)])
-    same([got.elpd, got.se], list(want["estimates"]["elpd_loo"].values()))
-    same([got.p, got.se_p], list(want["estimates"]["p_loo"].values()))
-    same([got.mcse, got.k_threshold], [want["mcse_elpd_loo"], want["k_threshold"]])
-    assert got.flagged.sum() == want["n_high_k"]
+def assert_fields(got, want):
+    for field, value in want.items():
+        np.testing.assert_allclose(getattr(got, field), value, rtol=0, atol=1e-8, err_msg=field)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_loo_and_waic(name):
-    arrays, stored = load(FOLDER, name)
-    log_lik = arrays["log_lik"]
-    for level in {"obs", "group"} & set(stored):
-        group, want = arrays["group"] if level == "group" else None, stored[level]
-        for kind in want["loo"].values():
-            check_loo(ho.loo(log_lik, group=group, r_eff=kind["r_eff_used"]), kind)
-        estimated = want["loo"].get("reff_mcmc_shifted", want["loo"]["reff_mcmc"])
-        auto = ho.loo(log_lik, group=group, r_eff="auto")
-        same(auto.r_eff, estimated["r_eff"])
-        check_loo(auto, estimated)
-        waic = ho.waic(log_lik, group=group)
-        same(waic.elpd_i, want["waic"]["pointwise"]["elpd_waic"])
-        same(waic.p_i, want["waic"]["pointwise"]["p_waic"])
+@pytest.mark.usefixtures("simd_level")
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("level", "group"), [("observations", None), ("groups", "group")])
+def test_loo_and_waic(name, level, group):
+    want = R[level][name]
+    assert_fields(ho.loo(MODELS[name], group=group), want["independent"])
+    assert_fields(ho.loo(MODELS[name], group=group, r_eff="auto"), want["auto"])
+    assert_fields(ho.waic(MODELS[name], group=group), want["waic"])
+
+
+def test_the_stored_values_cover_good_and_bad_tails():
+    k = np.concatenate([own["independent"]["pareto_k"] for own in R["observations"].values()])
+    assert k.min() < 0.1
+    assert k.max() > 0.7
+
+
+def test_comparison():
+    table, want = ho.compare(MODELS, weights="pseudo-bma"), R["comparison"]
+    assert table.names.tolist() == want["names"]
+    assert_fields(table, {name: want[name] for name in ("elpd_diff", "se_diff")})
+    weights = dict(zip(table.names, table.weight, strict=True))
+    np.testing.assert_allclose([weights[name] for name in MODELS], want["pseudo_bma"], atol=1e-8)
 
 
 def test_weights():
-    arrays, stored = load(FOLDER, "centered_eight")
-    for kind, want in stored["psis"].items():
-        got = ho.psis(-arrays["log_lik"], r_eff=stored["obs"]["loo"][kind]["r_eff_used"])
-        same(got.log_weights.reshape(2000, 8)[:, want["columns"]].T, want["log_weights"])
+    got = ho.psis(-np.load(MODELS["slope"])["log_lik"]).log_weights[..., 5].ravel()
+    np.testing.assert_allclose(got, R["log_weights_of_outlier"], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", R["expectations"])
+def test_expectations(kind):
+    probs = [0.1, 0.9] if kind == "quantile" else None
+    got = ho.expectation(MODELS["slope"], MODELS["slope"], kind=kind, probs=probs)
+    assert_fields(got, R["expectations"][kind])

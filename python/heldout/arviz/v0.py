@@ -1,7 +1,6 @@
 """`loo`, `waic` and `psislw` with the signatures, conventions and result type of ArviZ 0.x."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -100,7 +99,7 @@ def waic(
     scanned = call.scan(Job(Tails(), waic=True))
     scores = scanned.scores.copy()
     scores["p_waic"] = scores["p_waic"] * (1 - 1 / call.source.n_draws)
-    result = replace(scanned, scores=scores).waic()
+    result = scanned._replace(scores=scores).waic()
     return arviz_0_result(warned(result), call.pointwise, call.scale)
 
 

@@ -1,21 +1,20 @@
 """`Job`: what one pass of the criteria kernel computes."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from .. import _core
 from .._base.types import Indices
 from .tails import Tails
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     tails: Tails
     loo: bool = False
     waic: bool = False
     mean: bool = False
 
     def of_units(self, units: slice | Indices) -> "Job":
-        return replace(self, tails=self.tails.of_units(units))
+        return self._replace(tails=self.tails.of_units(units))
 
     def scorer(
         self, n_draws: int, n_columns: int, group_of: Indices | None = None, first: int = 0

@@ -1,9 +1,11 @@
 """One pass of the criteria kernel over a source, and its output as `Elpd` results."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from .. import _core
 from .._base.core_results import Scores
 from .._base.types import Array, Indices
 from ..results.elpd import Elpd
@@ -28,8 +30,7 @@ def score_columns(
     return scorer.finish()
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(NamedTuple):
     source: Source
     held_out: HeldOut
     job: Job
@@ -91,9 +92,10 @@ def _could_be_draws(result: Elpd) -> bool:
 
     Real observations differ from each other far more than each varies over the draws.
     """
-    assert result.p is not None
-    is_alike = result.se * result.se < result.p
-    return is_alike or 2 * int(np.count_nonzero(result.flagged)) > result.n_units
+    assert result.p_i is not None
+    (_, se), (p, _) = _core.sum_and_se(result.elpd_i), _core.sum_and_se(result.p_i)
+    n_failed = sum(int(failed.sum()) for failed in result.failures.values())
+    return se * se < p or 2 * n_failed > result.n_units
 
 
 def scan(

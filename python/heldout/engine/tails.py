@@ -1,7 +1,6 @@
 """`Tails`: how many of each unit's draws are smoothed, which depends on their efficiency."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,8 +14,7 @@ from ..sources.description import Description
 REff: TypeAlias = Numbers | Literal["auto"]
 
 
-@dataclass(frozen=True)
-class Tails:
+class Tails(NamedTuple):
     """Unlike the core's rule, this can be sent to another process."""
 
     r_eff: float | Floats | None = 1.0
@@ -51,7 +49,7 @@ class Tails:
     def of_units(self, units: slice | Indices) -> "Tails":
         """For a part of the job."""
         if isinstance(self.r_eff, np.ndarray):
-            return replace(self, r_eff=self.r_eff[units])
+            return self._replace(r_eff=self.r_eff[units])
         return self
 
     def rule(self, n_draws: int, n_units: int) -> _core.TailRule:

@@ -129,7 +129,7 @@ class Estimates(Versioned):
             failed = diagnostic > self.limits(rule)
             if methods is not None:
                 failed &= methods == name
-            if failed.any():
+            if np.count_nonzero(failed):
                 found[name] = failed
         return found
 

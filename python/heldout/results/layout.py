@@ -65,7 +65,7 @@ class Layout:
     def of_parts(cls, parts: Mapping[str, "Layout"]) -> "Layout":
         return cls((Axis(sum(part.size for part in parts.values())),), parts=parts)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple([axis.size for axis in self.axes])
 

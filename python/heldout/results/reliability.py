@@ -57,4 +57,4 @@ def weight_concerns(
 
 
 def unless_none(flags: Flags) -> Flags | None:
-    return flags if flags.any() else None
+    return flags if np.count_nonzero(flags) else None

@@ -1,7 +1,7 @@
 """A source from one array: NumPy, JAX, torch, Dask, zarr, HDF5 or xarray."""
 
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -37,8 +37,14 @@ def count_draw_axes(shape: tuple[int, ...], name: str, allow_vector: bool = Fals
 
 
 def unlabelled(reader: Reader, shape: tuple[int, ...], n_draw_axes: int) -> Source:
+    return Source(reader, _by_convention(reader.name, shape, n_draw_axes))
+
+
+@lru_cache(maxsize=16)
+def _by_convention(name: str, shape: tuple[int, ...], n_draw_axes: int) -> Description:
+    """Cached, since building it takes as long as scoring a small matrix does."""
     draws, observations = Draws(shape[:n_draw_axes]), Layout.of_shape(shape[n_draw_axes:])
-    return Source(reader, Description(reader.name, draws, observations, may_be_transposed=True))
+    return Description(name, draws, observations, may_be_transposed=True)
 
 
 def from_array(values: Foreign, name: str, allow_vector: bool = False) -> Source:
