@@ -51,9 +51,10 @@ def test_docstrings():
 
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [
-        name for name in heldout.__all__ + heldout.plots.__all__ if f"`{name}" not in reference
-    ] == []
+    names = heldout.__all__ + heldout.plots.__all__
+    assert [name for name in names if f"`{name}" not in reference] == []
+    in_api = re.findall(r"::: heldout\.(\w+)", (ROOT / "docs" / "api.md").read_text())
+    assert set(heldout.__all__) - set(in_api) == {"__version__", "simd_level"}
 
 
 @pytest.mark.parametrize(
