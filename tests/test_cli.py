@@ -61,6 +61,7 @@ def test_loo(run):
         "id;Group\n" + "\n".join(f"{at};{label}" for at, label in enumerate(LABELS)),
         ",county\n" + "\n".join(f"{at},{label}" for at, label in enumerate(LABELS)),
         ",".join(LABELS),
+        "# Exported today\ncounty\n" + "\n".join(LABELS),
         ",0\n" + "\n".join(f"{at},{label}" for at, label in enumerate(LABELS)),
         '"x"\n' + "\n".join(f'"{at + 1}" "{label}"' for at, label in enumerate(LABELS)),
     ],

@@ -66,7 +66,10 @@ class WeightedColumns:
         try:
             draws = pair_draws(source.description.draws, x.description.draws)
         except Mismatch as mismatch:
-            raise ValueError(f"cannot pair the draws of log_lik and x: {mismatch}") from None
+            raise ValueError(
+                f"cannot pair the draws of log_lik and x: {mismatch}. Both must come from one fit; "
+                "if they are only numbered differently, drop the labels of x"
+            ) from None
         self.layout, pairing = _pair_columns(self.units, x)
         """Of the columns of x, once they are in the order of the log-likelihood."""
         self.unit_of = self.units.unit_of if self.layout is self.units.observations else None

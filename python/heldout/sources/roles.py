@@ -66,7 +66,7 @@ LINEAR_PREDICTOR = Role(
     "eta", "the linear predictor", "eta", other_sections=("posterior",), remedy=_CHOOSE_BY_READ
 )
 UNDECIDED = LOG_LIK._replace(
-    meaning="draws", other_sections=(*LOG_LIK.other_sections, "posterior_predictive", "predictions")
+    other_sections=(*LOG_LIK.other_sections, "posterior_predictive", "predictions")
 )
 """For `read`, whose result may become any argument. It looks for a log-likelihood first."""
 

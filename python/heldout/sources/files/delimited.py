@@ -54,8 +54,10 @@ class DelimitedFile:
         if heading is None:
             raise ValueError(_no_header(path, text, expected.required))
         self.rows = self.rows[heading.n_lines :]
-        self.names = heading.header.cells if heading.header else self._commented_header(is_comment)
-        if heading.header is not None:
+        self.names = None if heading.header is None else heading.header.cells
+        if heading.header is None and expected.of_numbers:
+            self.names = self._commented_header(is_comment)
+        elif heading.header is not None:
             self._drop_repeats_of(heading.header)
             # With a comma between cells, an extra one may be a decimal comma. R quotes row names.
             may_have_row_names = delimiter != "," or text.count('\n"') >= len(self.rows)

@@ -57,10 +57,12 @@ def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
     body = sorted(lines[len(lines) // 2 :], key=lambda line: len(line.numbers))[-1]
     header, n_lines = None, 0
     for at, line in enumerate(lines[:-1]):
-        if _names_columns(line, body) or (
-            expected.of_numbers and _numbers_columns(line, lines[at:])
-        ):
-            header = line if len(line.cells) >= len(body.cells) - 1 or header is None else header
+        is_all_names = header is None and set(line.kinds) == {"text"}
+        heads_numbers = expected.of_numbers and (is_all_names or _numbers_columns(line, lines[at:]))
+        if heads_numbers or _names_columns(line, body):
+            # Of several such lines, the last that spans the table is the header.
+            spans_table = len(line.cells) >= len(body.cells) - 1
+            header = line if spans_table or header is None else header
         elif not _is_title(line, body):
             break
         n_lines = at + 1
