@@ -99,6 +99,14 @@ def test_numeric_group_labels_as_numpy_saves_them(run):
     )
 
 
+def test_a_group_file_pairs_by_its_ids(run, tmp_path):
+    np.savetxt("named.csv", LOG_LIK, delimiter=",", header="u,v,w,x,y,z", comments="")
+    rows = [f"{name},{label}" for name, label in zip("uvwxyz", LABELS, strict=True)]
+    (tmp_path / "groups.csv").write_text("\n".join(["id,group", *rows[::-1]]), encoding="utf-8")
+    got = run("loo", "named.csv", "--group", "groups.csv", "--json")
+    assert got["elpd_i"] == ho.loo(LOG_LIK, group=LABELS).elpd_i.tolist()
+
+
 def test_compare_takes_draws_and_stored_results(run, tmp_path):
     np.save("groups.npy", LABELS)
     (tmp_path / "a.json").write_text(

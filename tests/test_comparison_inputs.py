@@ -97,3 +97,13 @@ def test_a_forecast_is_never_compared_with_loo():
     forecast = ho.Elpd.from_pointwise(ho.loo(WIDE).elpd_i, given="the past")
     with pytest.raises(ValueError, match="from all other data, and the other from the past"):
         ho.compare({"loo": ho.loo(NARROW), "lfo": ho.Elpd.from_dict(forecast.to_dict())})
+
+
+def test_a_multivariate_outcome_is_checked_too():
+    def multivariate(values):
+        whole = trace(NARROW)
+        whole["observed_data"] = xr.Dataset({"y": (("obs", "part"), np.outer(values, [1, 2]))})
+        return whole
+
+    with pytest.raises(ValueError, match="observed values differ"):
+        ho.compare({"log": multivariate(Z), "y": multivariate(np.exp(Z))})

@@ -66,6 +66,7 @@ WRITERS = {
     "write_table.txt": lambda path: path.write_text(r_table(" ")),
     "write_table.csv": lambda path: path.write_text(r_table(",")),
     "write_csv2.csv": lambda path: path.write_text('"";' + r_table(";").replace(".", ",")),
+    "two_levels.csv": lambda path: path.write_text(lines("1,1,2,2", "0,1,0,1")),
     "ids.csv": lambda path: path.write_text(lines("1,1,2,2")),
     "titles.txt": lambda path: path.write_text(lines("Model 2", "", "a b c d", separator=" ")),
     "joined.csv": lambda path: path.write_text(
@@ -90,6 +91,7 @@ def test_files(tmp_path, name):
         PLAIN.assign(draw=CHAINS["draw"]),
         PLAIN.assign(**{".log_weight": 0.0}),
         PLAIN.set_axis(["index", "sample", "draw", "chain"], axis=1),
+        PLAIN.set_axis(["a", "a.1", "weight", "height"], axis=1),
         pl.from_pandas(PLAIN).with_row_index(),
         ELEMENTS.add_suffix(".").assign(mu=0.3),
         ELEMENTS.rename(columns=lambda name: name.replace(".", "_")).assign(mu=VALUES[:, 0]),
@@ -104,7 +106,7 @@ def test_files(tmp_path, name):
             attrs={"sample_dims": ["walker", "step"]},
         ),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_tables_in_memory(table):
     assert_identical(ho.loo(table), WANT)
@@ -126,13 +128,15 @@ def test_a_long_table_has_groups_predictions_and_observed_values():
         (ELEMENTS.assign(log_g__=VALUES[:, 0]), "approximate"),
         (PLAIN.assign(weight=np.exp(VALUES[:, 0])), "weighted"),
         (ELEMENTS.assign(warmup=np.arange(60) < 9), "warm-up"),
-        (PLAIN.assign(lp__=1.5), "several variables"),
+        (PLAIN.assign(lp__=1.5), "column lp__"),
+        (PLAIN.assign(total=VALUES.sum(axis=1)), "column total"),
+        (PLAIN.set_axis(["X1.ll.1.", "X2.ll.1.", "X1.ll.2.", "X2.ll.2."], axis=1), "side by side"),
         (PLAIN.assign(run=CHAINS["chain"]), "column run .* holds counts"),
         (pd.concat([ELEMENTS.assign(**CHAINS)] * 2), "2 rows for each draw"),
         (long().to_dataframe().iloc[1:], "from 3 to 4"),
         (ELEMENTS.assign(mu=0.1, **CHAINS).melt(list(CHAINS)), "names several variables"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_what_is_not_a_plain_draw_is_refused(table, message):
     with pytest.raises(ValueError, match=message):

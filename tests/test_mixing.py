@@ -49,3 +49,10 @@ def test_one_slow_chain():
 @pytest.mark.parametrize(("n_chains", "n_draws", "rho"), [(2, 15, 0), (4, 25, 0), (2, 1000, 0.7)])
 def test_sound_chains_are_not_flagged(n_chains, n_draws, rho):
     assert ho.loo(0.1 * autocorrelated(n_chains, n_draws, 2000, rho)).unmixed is None
+
+
+def test_a_lone_chain_that_drifts_or_never_moves():
+    drifting = log_lik(np.linspace(-1, 1, 2000)[None, :, None])
+    assert ho.loo(drifting).unmixed.any()
+    with pytest.warns(ho.ReliabilityWarning, match="never moved"):
+        ho.loo(log_lik(np.zeros((4, 100, 1))))

@@ -173,6 +173,7 @@ def test_values_per_draw():
 
 
 DAYS = np.arange("2020-01-01", "2020-01-13", dtype="M8[D]")
+SINGLE = (np.arange(1, 13) / 10).astype(np.float32)
 ONE_VALUE = [
     [DAYS, DAYS.astype("M8[ns]"), DAYS.tolist(), DAYS.astype(str), list(pd.DatetimeIndex(DAYS))],
     [pd.DatetimeIndex(DAYS, tz="UTC"), pd.DatetimeIndex(DAYS, tz="UTC").tz_convert("Asia/Tokyo")],
@@ -180,7 +181,7 @@ ONE_VALUE = [
     [[2**63 + at for at in range(12)], 2**63 + np.arange(12, dtype=np.uint64)],
     [[(-1) ** at * (2**63 - 6 + at) for at in range(12)]] * 2,
     [np.arange(5, 17, dtype=np.int8), np.arange(5.0, 17), np.arange(5, 17).astype(str)],
-    [np.arange(1, 13) / 10, (np.arange(1, 13) / 10).astype(np.float32)],
+    [np.arange(1, 13) / 10, SINGLE, SINGLE.astype(float), SINGLE.astype(str)],
     [IDS, np.array(IDS, "S"), pd.Categorical(IDS)],
     [[(day, "n") for day in DAYS], [(day, "n") for day in DAYS.tolist()]],
 ]
@@ -222,3 +223,54 @@ def test_positions_of_any_integer_type_reach_the_core():
     adder = ho._core.GroupSums(300, GROUP.ravel().astype(np.int32))
     adder.push(FLAT, 0, sums := np.empty((3, 300)), None)
     np.testing.assert_allclose(sums[1], LOG_LIK[:, :, GROUP == 1].sum(axis=2).ravel())
+
+
+NUMBERED = [f"p{at}" for at in range(12)]
+
+
+@pytest.mark.parametrize("ids", [IDS, NUMBERED, np.arange(1, 13)], ids=["text", "p0", "1"])
+def test_ids_pair_wherever_they_are_kept(tmp_path, ids):
+    frame, x = (pd.DataFrame(own.reshape(300, 12), columns=ids) for own in (FLAT, FLAT_X))
+    data = pd.DataFrame({"id": ids, "y": Y.ravel(), "sample": GROUP.ravel()}).iloc[ORDER]
+    data.to_csv(tmp_path / "data.csv", index=False)
+    as_series = pd.Series(Y.ravel(), ids).iloc[ORDER]
+    for y in (data, data.set_index("id"), tmp_path / "data.csv", as_series):
+        for log_lik in (frame, along(FLAT, "id", id=ids), FLAT):
+            np.testing.assert_array_equal(ho.loo_pit(x, y, log_lik).value, PIT)
+
+
+def test_a_long_table_keeps_its_order_or_has_none():
+    rows = along(FLAT, obs=NUMBERED).to_dataframe("log_lik").reset_index()
+    rows = rows.assign(y_rep=FLAT_X.ravel(), y=np.tile(Y.ravel(), 300))
+    for y in (Y.ravel(), rows):
+        np.testing.assert_array_equal(ho.loo_pit(rows, y, rows).value, PIT)
+    shuffled = rows.sample(frac=1, random_state=0)
+    assert ho.predictive_error(shuffled, shuffled, shuffled).rmse == pytest.approx(
+        ho.predictive_error(X, Y, LOG_LIK).rmse, abs=1e-12
+    )
+    with pytest.raises(ValueError, match="no one order"):
+        ho.loo(shuffled, group=GROUP.ravel())
+
+
+def test_stan_chains_pair_by_id(tmp_path):
+    paths = [tmp_path / f"chain-{at}.csv" for at in (1, 2, 3)]
+    for at, path in enumerate(paths):
+        variables = {"log_lik": FLAT[at % 2], "y_rep": FLAT_X[at % 2]}
+        path.write_text(stan_text(variables, "num_samples = 150", f"id = {at + 1}"))
+    for x in (paths[1::-1], along(FLAT_X, chain=[0, 1])):
+        np.testing.assert_array_equal(ho.loo_pit(x, Y.ravel(), paths[:2]).value, PIT)
+    with pytest.raises(ValueError, match="labels differ"):
+        ho.loo_pit(paths[1:], Y.ravel(), paths[:2])
+
+
+def test_a_table_may_count_its_draws_from_one():
+    frame = pd.DataFrame(FLAT.reshape(300, 12), columns=IDS)
+    frame = frame.assign(chain=np.repeat([1, 2], 150), iteration=np.tile(range(1, 151), 2))
+    x = along(FLAT_X, chain=[0, 1], draw=range(150))
+    np.testing.assert_array_equal(ho.loo_pit(x, Y.ravel(), frame[::-1]).value, PIT)
+
+
+def test_an_unlabelled_result_cannot_follow_two_orders():
+    labelled = along(FLAT, obs=NUMBERED)
+    with pytest.raises(ValueError, match="might follow either"):
+        ho.compare({"plain": FLAT, "a": labelled, "b": labelled[..., ORDER]})

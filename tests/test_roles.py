@@ -149,3 +149,18 @@ def test_a_file_is_closed_after_use(tmp_path):
     saved.to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ValueError, match="has changed since it was opened"):
         np.asarray(source)
+
+
+def test_parameters_and_warm_up_are_not_scored():
+    with pytest.raises(ValueError, match="no log_likelihood group"):
+        ho.loo(trace(posterior={"theta": X})["posterior"])
+    with_warm_up = xr.Dataset(
+        {"log_lik": (DIMS, np.concatenate([LOG_LIK[:, :50] - 9, LOG_LIK], axis=1))},
+        attrs={"num_draws_warmup": 50, "num_draws_sampling": 200},
+    )
+    assert_identical(ho.loo(with_warm_up), ho.loo(LOG_LIK))
+
+
+def test_one_variable_of_a_trace_finds_its_companions():
+    whole = trace(**PYMC, observed_data={"other": Y + 1, "y": Y})
+    assert ho.predictive_error(whole, whole, whole["log_likelihood"]["y"]).rmse == WANT

@@ -197,3 +197,11 @@ def test_a_fit_object_knows_its_own_fit(tmp_path):
 def test_compressed_chains(tmp_path):
     (path := tmp_path / "chain.csv.gz").write_bytes(gzip.compress(GOOD.encode()))
     np.testing.assert_array_equal(np.asarray(ho.read(path)), DRAWS[0])
+
+
+def test_a_fit_that_was_overwritten_is_not_trusted(tmp_path):
+    (tmp_path / "fit.csv").write_text("# start_datetime = 2024-03-02 09:00:00 UTC\n" + GOOD)
+    path = write_generated(
+        tmp_path, "fit.csv", "gq.csv", "start_datetime = 2024-03-01 10:00:00 UTC"
+    )
+    assert "overwritten" in ho.loo(path).cautions[0]

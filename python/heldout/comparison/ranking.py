@@ -19,7 +19,7 @@ from ..results.reliability import warn_unreliable
 from ..sources.roles import VarName
 from .inputs import Model, as_results, holds_draws
 from .table import Comparison
-from .units import AS_THEY_ARE, pair_units
+from .units import AS_THEY_ARE, UnitPairing, pair_units
 from .weights import weigh, weights_method
 
 FEW_UNITS = 100
@@ -128,7 +128,7 @@ class _Aligned(NamedTuple):
 
 def _aligned(models: dict[Hashable, Elpd], check_data: bool) -> _Aligned:
     lead_name = max(models, key=lambda name: _how_well_described(models[name]))
-    lead, values, notes = models[lead_name], {}, []
+    lead, values, pairings = models[lead_name], {}, {}
     kept = slice(None) if lead.estimable.all() else lead.estimable
     for name, model in models.items():
         try:
@@ -141,10 +141,8 @@ def _aligned(models: dict[Hashable, Elpd], check_data: bool) -> _Aligned:
         except Mismatch as mismatch:
             raise ValueError(f"cannot compare {lead_name!r} with {name!r}: {mismatch}") from None
         values[name] = model.elpd_i[order][kept]
-        if pairing.is_assumed:
-            notes.append(
-                f"{name} has no such labels, so it was paired with {lead_name} by position."
-            )
+        pairings[name] = pairing
+    notes = _position_notes(pairings, lead_name)
     _require_all_pairs(models, lead_name, check_data)
     if not lead.estimable.any():
         raise ValueError(
@@ -155,12 +153,26 @@ def _aligned(models: dict[Hashable, Elpd], check_data: bool) -> _Aligned:
     return _Aligned(lead.labels[kept], values, notes)
 
 
+def _position_notes(pairings: dict[Hashable, UnitPairing], lead_name: Hashable) -> list[str]:
+    assumed = [name for name, pairing in pairings.items() if pairing.is_assumed]
+    reordered = [name for name, pairing in pairings.items() if pairing.is_reordered_by_label]
+    if assumed and reordered:
+        raise ValueError(
+            f"cannot compare {assumed[0]!r} by position, since {lead_name!r} and {reordered[0]!r} "
+            "have their units in different orders, and it might follow either; label its units"
+        )
+    return [
+        f"{name} and {lead_name} share no labels, so they were paired by position."
+        for name in assumed
+    ]
+
+
 def _how_well_described(result: Elpd) -> tuple[bool, ...]:
     """The best described result sets the order, so that every labelled one is paired by label."""
     units = result.units
     return (
         units.unit_of is not None,
-        units.observations.has_own_labels,
+        units.observations.is_labelled,
         not units.observations.is_bare,
     )
 

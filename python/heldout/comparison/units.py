@@ -16,6 +16,7 @@ class UnitPairing(NamedTuple):
     """For each unit of the first, its position in the second. None if that is its own."""
     is_assumed: bool
     """Whether they were paired by position although one of them has labels."""
+    is_reordered_by_label: bool = False
 
 
 AS_THEY_ARE = UnitPairing(None, is_assumed=False)
@@ -32,9 +33,13 @@ def pair_units(first: Units, second: Units, check_data: bool) -> UnitPairing:
     pairing = _pair_observations(first, second, Rules(first.noun))
     if check_data and pairing.order is None and first.unit_of is second.unit_of is None:
         _require_same_order(first, second)
-    has_labels = any(units.layout.has_own_labels for units in (first, second))
+    has_labels = any(units.layout.is_labelled for units in (first, second))
     shapes_differ = first.layout.shape != second.layout.shape
-    return UnitPairing(pairing.order, not pairing.by_label and (has_labels or shapes_differ))
+    return UnitPairing(
+        pairing.order,
+        is_assumed=not pairing.by_label and (has_labels or shapes_differ),
+        is_reordered_by_label=pairing.by_label and pairing.order is not None,
+    )
 
 
 def _require_same_question(first: Units, second: Units) -> None:

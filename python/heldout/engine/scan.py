@@ -15,6 +15,8 @@ from ..sources.readers.reader import Reader
 from ..sources.source import HeldOut, Source
 from .job import Job
 
+_CONSTANT = _core.STATUS_NAMES.index("constant")
+
 
 def score_columns(
     reader: Reader, group_of: Indices | None, job: Job, chunk_size: int | None, threads: int | None
@@ -54,7 +56,11 @@ class Scan(NamedTuple):
                 status_codes=scores["status"],
                 unit_methods=None if isinstance(method, str) else method,
                 unmixed=unless_none(scores["unmixed"]),
-                cautions=(*self.source.description.cautions, *tails.cautions(self.source.n_draws)),
+                cautions=(
+                    *self.source.description.cautions,
+                    *tails.cautions(self.source.n_draws),
+                    *_motionless_cautions(scores),
+                ),
             )
         )
 
@@ -78,6 +84,14 @@ class Scan(NamedTuple):
         if _could_be_draws(result) and (found := transposition_cautions(self.source)):
             return replace(result, cautions=(*found, *result.cautions))
         return result
+
+
+def _motionless_cautions(scores: Scores) -> tuple[str, ...]:
+    """One constant column is exact. If all are, although they differ, the sampler never moved."""
+    status = scores["status"]
+    if status[0] != _CONSTANT or (status != _CONSTANT).any() or not np.ptp(scores["elpd_loo"]):
+        return ()
+    return ("Every draw is the same. Unless the model has no parameters, the sampler never moved.",)
 
 
 def _overall(method: str | Array) -> str:

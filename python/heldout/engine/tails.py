@@ -39,6 +39,8 @@ class Tails(NamedTuple):
         shape = about.draws.shape
         # With more chains than draws, they may be R's draws x chains, and are not compared.
         n_chains = shape[0] if len(shape) == 2 and shape[0] <= shape[1] else 1
+        if about.draws.n_chains == 1:
+            n_chains = 2  # A lone chain's halves are compared.
         if type(r_eff) is float:
             return cls(r_eff, n_chains, tail_len)
         if is_scalar(r_eff):

@@ -78,7 +78,11 @@ class WeightedColumns:
         # Where only x has labels, they are what y can be paired with.
         own = x.description.columns
         is_by_position = pairing.order is None and not pairing.by_label
-        self._layout_for_y = own if own.has_own_labels and is_by_position else self.layout
+        self._layout_for_y = (
+            own
+            if is_by_position and not self.layout.is_labelled and not own.is_bare
+            else self.layout
+        )
         self._names_for_y = [source.description.variables, x.description.variables]
         widths = (self._log_lik.block_width(), self._x.block_width())
         self._width, self._threads = min(widths) if chunk_size is None else chunk_size, threads
@@ -89,7 +93,7 @@ class WeightedColumns:
 
     def observed(self, y: object) -> Floats:
         """The argument y, with one value per column of x."""
-        given = observed_in(y, next(filter(None, self._names_for_y), ()))
+        given = observed_in(y, next(filter(None, self._names_for_y), ()), self.layout.size)
         values = aligned_numbers("y", given, self._layout_for_y, "column of x")
         require_all("y", values, np.isfinite(values), "finite", "observation")
         return values

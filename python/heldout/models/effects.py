@@ -80,7 +80,9 @@ def integrated_log_lik(
         aligned = aligned_numbers(name, values, about.observations, scalar=scalar)
         return finite(name, aligned, "observation")
 
-    response = per_observation("y", observed_in(y, about.variables), scalar=False)
+    response = per_observation(
+        "y", observed_in(y, about.variables, about.observations.size), scalar=False
+    )
     sizes = per_observation("trials", float(family == "bernoulli") if trials is None else trials)
     if family != "normal":
         for name, values in (("trials", sizes), ("y", response)):

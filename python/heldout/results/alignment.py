@@ -7,7 +7,7 @@ import numpy as np
 from .._base.arguments import floats
 from .._base.text import count, listing
 from .._base.types import Array, Floats
-from .labelled import values_and_layout
+from .labelled import Labelled, values_and_layout
 from .labels import Mismatch, concatenate
 from .layout import Layout
 from .pairing import Pairing, Rules, SizeMismatch, is_flat, pair
@@ -70,6 +70,6 @@ def aligned_numbers(
     """With `scalar`, a single number stands for every item."""
     if scalar and is_scalar(given):
         return np.full(lead.size, floats(name, given))
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple) and not isinstance(given, Labelled):
         given = floats(name, given)
     return floats(name, aligned(name, given, lead, item))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,19 +12,33 @@ from .._base.types import Array, Foreign
 from .labels import label_array, shaped_labels
 from .layout import Axis, Layout
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
 _GENERATED_DIMENSION = re.compile(r"(.*_)?dim_\d+|__obs__")
 """The names that xarray, ArviZ and Bambi give a dimension for which the user gave no labels."""
 _DRAW_DIMENSIONS = ("draw", "sample", "__sample__", "iteration")
 
 
-def values_and_layout(given: Foreign) -> tuple[Array, Layout]:
-    """The values in C order, and how they are laid out."""
+class Labelled(NamedTuple):
+    """Values, one per item of a layout."""
+
+    values: Array
+    layout: Layout
+
+    def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype)
+
+
+def values_and_layout(given: Foreign) -> Labelled:
+    if isinstance(given, Labelled):
+        return given
     if is_data_array(given) or is_series(given) or is_pandas_frame(given):
-        return np.asarray(given).reshape(-1), layout_of(given)
+        return Labelled(np.asarray(given).reshape(-1), layout_of(given))
     if is_torch_tensor(given):
         given = given.detach()
     values = shaped_labels(given) if np.iterable(given) else np.asarray(given)
-    return values.reshape(-1), Layout.of_shape(values.shape)
+    return Labelled(values.reshape(-1), Layout.of_shape(values.shape))
 
 
 def layout_of(labelled: Foreign) -> Layout:

@@ -16,6 +16,7 @@ from .._base.text import listing
 from .._base.types import Array, Flags, Indices
 
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?([+-]\d\d:\d\d|Z)?)?")
+_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0")
 _STORED_DURATION = re.compile(r"(-?\d+) (days|hours|minutes|(?:milli|micro|nano)?seconds)")
 _DURATION_UNITS = {
     "days": "D",
@@ -105,7 +106,7 @@ def _plain(label: Any) -> Hashable:
     if isinstance(label, np.timedelta64 | datetime.timedelta):
         duration = getattr(label, "asm8", label)  # pandas keeps nanoseconds there.
         return str(np.timedelta64(duration).astype("m8[ns]"))
-    if isinstance(label, np.float32 | np.float16):
+    if isinstance(label, np.float32 | np.float16) and not label.is_integer():
         # The shortest decimal that it stands for: 0.1, not 0.10000000149.
         return float(str(label))
     if isinstance(label, np.generic):
@@ -128,8 +129,9 @@ def _spelling(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(_spelling, value))
     if not isinstance(value, str):
-        is_whole = isinstance(value, int) or value.is_integer()
-        return str(int(value) if is_whole else value)
+        return str(int(value)) if isinstance(value, int) or value.is_integer() else _decimal(value)
+    if whole := _WHOLE_WITH_POINT.fullmatch(value):
+        return whole[1]
     if time := _ISO_TIME.fullmatch(value):
         try:
             return _time_text(datetime.datetime.fromisoformat(value) if time[5] else value)
@@ -138,6 +140,13 @@ def _spelling(value: Any) -> Hashable:
     if duration := _STORED_DURATION.fullmatch(value):
         return _plain(np.timedelta64(int(duration[1]), _DURATION_UNITS[duration[2]]))  # type: ignore[call-overload]
     return value
+
+
+def _decimal(value: float) -> str:
+    """A number that float32 holds exactly may have come from there."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return str(float(str(single)) if float(single) == value else value)
 
 
 def spellings(labels: Array) -> list[Hashable]:

@@ -23,6 +23,8 @@ class Axis:
     """Whether a library supplied the labels, as pandas does its row numbers."""
     coordinates: Mapping[str, Array] = field(default_factory=dict)
     """Other named labels along the axis, such as the levels of a MultiIndex."""
+    is_ordered: bool = True
+    """False if the input has the items in no one order, so that only labels can pair with them."""
 
     @property
     def has_own_labels(self) -> bool:
@@ -81,10 +83,11 @@ class Layout:
         )
 
     @property
-    def has_own_labels(self) -> bool:
-        """Whether anything says which item is which, beyond its position."""
-        return any(part.has_own_labels for part in self.parts.values()) or any(
-            axis.has_own_labels or axis.coordinates for axis in self.axes
+    def is_labelled(self) -> bool:
+        """Whether anything may say which item is which, beyond its position."""
+        return any(part.is_labelled for part in self.parts.values()) or any(
+            axis.coordinates or (axis.labels is not None and not (axis.counts and axis.automatic))
+            for axis in self.axes
         )
 
     @cached_property

@@ -47,6 +47,8 @@ _BY_POSITION = Pairing(None, by_label=False)
 
 def pair(first: Layout, second: Layout, rules: Rules) -> Pairing:
     """Raises `Mismatch` if the two cannot be paired, or could be in more ways than one."""
+    if first is second:
+        return Pairing(None, by_label=first.is_labelled)
     if first.parts and second.parts:
         return _pair_variables(first, second, rules)
     first, second = _squeezed(first, second), _squeezed(second, first)
@@ -184,6 +186,11 @@ def _pair_axis(first: Axis, second: Axis, rules: Rules) -> Pairing:
             return pairing
     if first.size != second.size:
         raise SizeMismatch(f"their lengths differ, {first.size} and {second.size}")
+    if not (first.is_ordered and second.is_ordered):
+        raise Mismatch(
+            "the table has its observations in no one order, so only labels can pair with them. "
+            "Give labels, or sort the table"
+        )
     return _BY_POSITION
 
 
@@ -231,9 +238,9 @@ def _by_shared_coordinates(first: Axis, second: Axis, rules: Rules) -> Pairing |
 def _by_any_coordinate(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
     """Where one side's labels are a coordinate of the other, under whatever name."""
     candidates = []
-    if first.has_own_labels:
+    if _could_be_identifiers(first):
         candidates += [(first.labels_or_positions, own) for own in second.coordinates.values()]
-    if second.has_own_labels:
+    if _could_be_identifiers(second):
         candidates += [(own, second.labels_or_positions) for own in first.coordinates.values()]
     for wanted, present in candidates:
         try:
@@ -241,6 +248,17 @@ def _by_any_coordinate(first: Axis, second: Axis, rules: Rules) -> Pairing | Non
         except Mismatch:
             continue
     return None
+
+
+def _could_be_identifiers(axis: Axis) -> bool:
+    """Such as S1, S2, S3, but not 0, 1, 2, which any ranking or row number would match."""
+    return (
+        axis.labels is not None and not axis.automatic and not (axis.counts and axis.labels[0] == 0)
+    )
+
+
+def _are_numbers(*axes: Axis) -> bool:
+    return all(axis.labels_or_positions.dtype.kind in "iu" for axis in axes)
 
 
 def _by_row_numbers(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
@@ -251,10 +269,13 @@ def _by_row_numbers(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
     try:
         order = _match(first.labels, second.labels, first, rules)
     except Mismatch:
+        if rules.strict and first.automatic and second.automatic and _are_numbers(first, second):
+            raise
         if counting or set(spellings(first.labels)).isdisjoint(spellings(second.labels)):
             return None
         raise
-    if order is None or not counting or first.labels.dtype.kind not in "iu":
+    # Only 0, 1, 2 could be anybody's row numbers.
+    if order is None or not any(axis.labels_or_positions[0] in (0, "0") for axis in counting):
         return Pairing(order, by_label=True)
     if first.size != second.size:
         # Row numbers can look up a chosen subset, but mere positions cannot choose one.

@@ -1,7 +1,7 @@
 """Replacing units' estimates by their values from fits without them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -76,6 +76,8 @@ def _chosen(result: Estimates, units: Labels | None) -> Indices:
 
 def _chains_by_draws(returned: Foreign, n_members: int, name: str) -> Floats:
     """The unit's log-likelihood, summed over its observations."""
+    if isinstance(returned, Mapping) and len(returned) == 1:
+        [returned] = returned.values()  # As NumPyro gives it, or a Dataset.
     n_draw_axes = None
     if is_data_array(returned) and (dims := draw_dimensions(returned, name)):
         returned, n_draw_axes = returned.transpose(*dims, ...), len(dims)

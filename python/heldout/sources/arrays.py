@@ -102,7 +102,9 @@ def from_data_array(
         for label in (*dims, *array.coords)
         if array[label].dims and set(array[label].dims) <= set(dims)
     }
-    description = Description(name, draws, xarray_layout(array, dims), groupings=groupings)
+    variables = (array.name,) if isinstance(array.name, str) else ()
+    layout = xarray_layout(array, dims)
+    description = Description(name, draws, layout, variables=variables, groupings=groupings)
     return Source(selected(reader, draws.rows), description)
 
 

@@ -84,7 +84,7 @@ def draws_of(layout: Layout) -> Draws:
 
 def pair_draws(lead: Draws, other: Draws) -> Indices | None:
     """For each of the lead's draws, its position among the other's. None if that is its own."""
-    if lead.layout is not None and other.layout is not None:
+    if lead.layout is not None and other.layout is not None and not _only_count(lead, other):
         pairing = pair(_named_alike(lead.layout, other.layout), other.layout, _RULES)
         if pairing.by_label or pairing.order is not None:
             return pairing.order
@@ -98,6 +98,21 @@ def pair_draws(lead: Draws, other: Draws) -> Indices | None:
         if lead.shape != other.shape and draws.n_chains and draws.shape[0] > draws.shape[1]:
             raise Mismatch(f"{draws.shape} has more chains than draws; put the chains first")
     return None
+
+
+def _only_count(lead: Draws, other: Draws) -> bool:
+    """Whether a table and a grid both just number the same chains and draws, from 0 or from 1."""
+    if lead.shape != other.shape or lead.given_as_rows == other.given_as_rows:
+        return False
+    table, grid = (lead, other) if lead.given_as_rows else (other, lead)
+    assert table.layout is not None
+    assert grid.layout is not None
+    in_table = map(np.unique, table.layout.axes[0].coordinates.values())
+    numberings = [*in_table, *(axis.labels_or_positions for axis in grid.layout.axes)]
+    return all(
+        any(np.array_equal(labels, first + np.arange(len(labels))) for first in (0, 1))
+        for labels in numberings
+    )
 
 
 def _named_alike(layout: Layout, other: Layout) -> Layout:

@@ -16,7 +16,7 @@ from .axes import require_plausible_chains
 from .containers.container import Container
 from .containers.mappings import Sites
 from .containers.traces import Trace
-from .roles import FLAT, LOG_LIK, LOG_RATIOS, OBSERVED, UNDECIDED, Request, VarName, choose
+from .roles import FLAT, LOG_LIK, LOG_RATIOS, UNDECIDED, Request, VarName, choose
 from .source import Source
 
 
@@ -127,12 +127,14 @@ def is_same_input(first: object, second: object) -> bool:
     return first is second or (bool(paths) and paths == [p.resolve() for p in _paths(second)])
 
 
-def _container(value: Foreign, where: str, fit: Path | None = None) -> Container | None:
+def _container(
+    value: Foreign, where: str, fit: Path | None = None, n_obs: int | None = None
+) -> Container | None:
     """None for a single array. Readers of files and tables load only when they are needed."""
     if paths := _paths(value):
         from .files.opening import open_files
 
-        return open_files(paths, fit)
+        return open_files(paths, fit, n_obs)
     if _is_trace(value):
         return Trace(value, where)
     if isinstance(value, Mapping):
@@ -145,7 +147,7 @@ def _container(value: Foreign, where: str, fit: Path | None = None) -> Container
         from .containers.draw_table import open_frame
         from .containers.frames import frame_of
 
-        return open_frame(frame_of(value), where)
+        return open_frame(frame_of(value), where, n_obs)
     return None
 
 
@@ -154,16 +156,14 @@ def _is_frame(value: object) -> bool:
     return any(is_kind(value) for is_kind in kinds)
 
 
-def observed_in(value: Foreign, like: tuple[str, ...]) -> object:
+def observed_in(value: Foreign, like: tuple[str, ...], n_obs: int) -> object:
     """The argument y, from the values themselves or from an input that holds them."""
     paths = _paths(value)
     if len(paths) == 1 and paths[0].suffix.lower() == ".json":
         value = json.loads(paths[0].read_bytes())  # Stan's data file.
-    if extras.is_pandas_frame(value):
-        # A column keeps the frame's index. With no such column, the frame is itself a grid.
-        named = [name for name in value.columns if name in like or OBSERVED.claims(name)]
-        return value[named[0]] if len(named) == 1 else value
+    if extras.is_pandas_frame(value) and value.size == n_obs:
+        return value  # The frame is itself the grid of values.
     if isinstance(value, Source):
         raise TypeError("y must be the observed values, and not a source of draws")
-    container = _container(value, "y")
+    container = _container(value, "y", n_obs=n_obs)
     return value if container is None else container.observed(like)

@@ -156,7 +156,7 @@ def _implied(
     if not free:
         raise ValueError(
             f"{role.argument} must be {role.meaning}, but {where} holds only {only}, which is "
-            f"{_other_role(only, request)}. {role.remedy}"
+            f"{_other_role(only, request)}"
         )
     if like and only in sections.get("log_likelihood", ()):
         raise ValueError(f"{where} has {role.meaning} of {only}, and not of {listing(like)}")

@@ -19,7 +19,7 @@ _STATED_WEIGHT = re.compile(r"\.log_weight|\.weight|log_[gq]__|lp_approx__")
 _WEIGHT = re.compile(r"(log_?|importance_)?weights?|lw")
 _WARM_UP = re.compile(r"(is_)?warm_?up(__)?|tune|tuning")
 _SAMPLER = re.compile(
-    r".*__|lp|lprior|diverging|energy|step_size|tree_depth|n_steps|acceptance_rate"
+    r".*__|lp|lprior|deviance|total|diverging|energy|step_size|tree_depth|n_steps|acceptance_rate"
 )
 _EDGE = 3
 """Row numbers are put before or after the data, so this many columns at each end are looked at."""
@@ -33,6 +33,11 @@ def _key(name: object) -> str:
 
 def is_sampler_column(name: object) -> bool:
     return _SAMPLER.fullmatch(_key(name)) is not None
+
+
+def is_nameless(name: object) -> bool:
+    """Whether it is what pandas or R call an index that has no name."""
+    return _NAMELESS.fullmatch(_key(name)) is not None
 
 
 def has_fractions(values: Array) -> bool:
@@ -116,10 +121,9 @@ def observation_columns(
     candidates = {*positions[:_EDGE], *positions[-_EDGE:]}
     if is_log_lik:
         candidates |= set(frame.integer_columns()).intersection(positions)
-    for at in positions:
-        if _WEIGHT.fullmatch(_key(frame.names[at])):
-            refuse_weights(frame.column(at), frame.names[at], where)
-    ignored = {at for at in positions if _WEIGHT.fullmatch(_key(frame.names[at]))}
+    ignored = {at for at in positions if _holds_weights(frame, at)}
+    for at in ignored:
+        refuse_weights(frame.column(at), frame.names[at], where)
     for at in sorted(candidates - ignored):
         values = frame.column(at)
         if values.dtype.kind not in "iufb" or not _are_counts(values):
@@ -132,6 +136,15 @@ def observation_columns(
                 "does not. Drop it, or if it tells chains or draws apart, name it chain or draw"
             )
     return [at for at in positions if at not in ignored]
+
+
+def _holds_weights(frame: Frame, position: int) -> bool:
+    name = _key(frame.names[position])
+    if not _WEIGHT.fullmatch(name):
+        return False
+    # An observation may be of somebody's weight, but a draw's weight is never negative.
+    values = frame.column(position)
+    return name.startswith("l") or values.dtype.kind not in "if" or not (values < 0).any()
 
 
 def _are_counts(values: Array) -> bool:

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from ..._base.arguments import floats
 from ..._base.types import Floats
 from ...results.alignment import aligned_numbers
+from ...results.labelled import values_and_layout
+from ...results.layout import Layout
 from ..description import Description
 from ..roles import FLAT, LOG_LIK, OBSERVED, UNDECIDED, Choice, Request, choose
 from ..source import Source, combine, described
@@ -57,5 +60,13 @@ class Container:
         with suppress(ValueError, TypeError):
             section, [found] = choose(self.sections(), Request(OBSERVED, like=like), self.where)
             if section != FLAT or (found != name and len(choice.names) == 1):
-                return aligned_numbers("y", self.data(section, found), about.observations)
+                return _in_order_of(about.observations, self.data(section, found), section != FLAT)
         return None
+
+
+def _in_order_of(observations: Layout, given: object, may_be_multivariate: bool) -> Floats:
+    values, layout = values_and_layout(given)
+    # A multivariate outcome has a last axis that its log-likelihood lacks.
+    if may_be_multivariate and layout.shape[:-1] == observations.shape:
+        return floats("y", values)
+    return aligned_numbers("y", given, observations)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._base.text import listing
 from ..._base.types import Array
 from ...results.labels import label_array
 from ...results.layout import Axis, Layout
@@ -24,12 +25,21 @@ from .bookkeeping import (
     row_axis,
 )
 from .container import Container
+from .data_table import DataTable
 from .elements import element, elements_of, variables_of
 from .frames import Frame
 from .long_table import LongTable, joint_codes
 
+_CHAIN_AND_VARIABLE = re.compile(r"X?\d+\.[A-Za-z].*")
+_DEFAULT_COLUMN = re.compile(r"0|[VX]1|f0|column_[01]")
+"""What pandas, R, Arrow and polars call a first column that has no name."""
 
-def open_frame(frame: Frame, where: str) -> Container:
+
+def open_frame(frame: Frame, where: str, n_obs: int | None = None) -> Container:
+    """With `n_obs`, the table is wanted for the observed values of that many observations."""
+    # Only a long table of draws has a whole number of rows for each.
+    if n_obs is not None and (frame.n_rows <= n_obs or frame.n_rows % n_obs):
+        return DataTable(frame, where)
     columns = find_bookkeeping(frame, where)
     rows = row_axis(frame, columns)
     if "draw" in rows.coordinates and frame.n_rows:
@@ -38,7 +48,7 @@ def open_frame(frame: Frame, where: str) -> Container:
             if "chain" in rows.coordinates or not _are_stacked_chains(frame, columns, n_distinct):
                 return LongTable(frame, columns, rows.coordinates, where)
             rows = replace(rows, coordinates={})
-    return _WideTable(frame, columns, rows, where)
+    return _WideTable(frame, columns, rows, where) if n_obs is None else DataTable(frame, where)
 
 
 def _are_stacked_chains(frame: Frame, columns: Bookkeeping, n_distinct: int) -> bool:
@@ -59,24 +69,35 @@ class _WideTable(Container):
     def sections(self) -> Mapping[str, Sequence[str]]:
         return {FLAT: list(self._variables)}
 
-    def data(self, section: str, name: str) -> object:
-        """A table of data has a row per observation, and a table of draws has more columns."""
-        first, *others = self._variables[name]
-        return super().data(section, name) if others else self._frame.column(first)
-
     def _has_only_observations(self) -> bool:
         """Whether nothing in the names says that the columns are variables of a posterior."""
-        names = [self._frame.names[at] for at in self._columns]
+        names = [str(self._frame.names[at]) for at in self._columns]
         mention = re.compile(LOG_LIK.usual_names, re.IGNORECASE).search
-        n_mentions = sum(mention(str(name)) is not None for name in names)
-        return (
-            n_mentions in (0, len(names))
-            and not any(map(is_sampler_column, names))
-            and all(element(name).subscript is None for name in names)
+        n_mentions = sum(mention(name) is not None for name in names)
+        # pandas reads a repeated name a as a, a.1 and a.2, and no variable is also its own element.
+        whole = set(names)
+        has_elements = any(
+            element(self._frame.names[at]).variable not in whole for at in self._columns
         )
+        return n_mentions in (0, len(names)) and not has_elements
+
+    def _refuse_other_tables(self, is_plain: bool) -> None:
+        names = [self._frame.names[at] for at in self._columns]
+        if len(self._variables) > 1 and all(map(_CHAIN_AND_VARIABLE.fullmatch, self._variables)):
+            raise ValueError(
+                f"{self.where} has its chains side by side ({listing(names, 3)}), as R writes a "
+                "draws_array; save as_draws_df() of it"
+            )
+        if is_plain and (found := list(filter(is_sampler_column, names))):
+            raise ValueError(
+                f"{self.where} has the column {found[0]}, so its other columns may be parameters. "
+                "If they are observations, drop that column, or rename it if it is one too"
+            )
 
     def select(self, request: Request) -> Source:
-        if request.var_name is not None or not self._has_only_observations():
+        is_plain = request.var_name is None and self._has_only_observations()
+        self._refuse_other_tables(is_plain)
+        if not is_plain:
             return super().select(request)
         is_log_lik = request.role == LOG_LIK
         positions = observation_columns(self._frame, self._columns, is_log_lik, self.where)
@@ -108,7 +129,13 @@ class _WideTable(Container):
 
 def _plain_axis(names: list[object]) -> Axis:
     counts = bool(names) and _only_count(list(map(str, names)))
-    return Axis(len(names), "column", label_array(names), counts, automatic=counts)
+    return Axis(
+        len(names),
+        "column",
+        label_array(names),
+        counts,
+        automatic=counts and _DEFAULT_COLUMN.fullmatch(str(names[0])) is not None,
+    )
 
 
 def _only_count(names: list[str]) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.types import Array
+from ...results.labelled import Labelled
 from ...results.labels import label_array
 from ...results.layout import Axis, Layout
 from ..roles import LOG_LIK, PREDICTIONS
@@ -60,15 +61,9 @@ def elements_of(variable: str, columns: Sequence[object]) -> Elements:
     dims = [f"{variable}_dim_{axis}" for axis in range(indices.shape[1])]
     layout = _grid(indices, dims, names)
     groupings: dict[str, Callable[[], object]] = {
-        dim: partial(_along, layout, indices[:, axis]) for axis, dim in enumerate(dims)
+        dim: partial(Labelled, indices[:, axis], layout) for axis, dim in enumerate(dims)
     }
     return Elements(layout, groupings)
-
-
-def _along(layout: Layout, values: Array) -> Array:
-    """A value per column, as an array of the variable's shape."""
-    in_cell_order = values if layout.cells is None else values[np.argsort(layout.cells)]
-    return in_cell_order.reshape(layout.shape)
 
 
 def _whole_indices(texts: list[str | None]) -> Array | None:

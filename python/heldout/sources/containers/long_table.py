@@ -1,11 +1,13 @@
 """A long table, with a row for each draw and observation, as arrays of draws x observations."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from ..._base.text import listing
 from ..._base.types import Array, Indices
+from ...results.labelled import Labelled
 from ...results.labels import encode, zipped
 from ...results.layout import Axis, Layout
 from ..description import Description
@@ -49,7 +51,11 @@ class LongTable(Container):
         self._labels = [name for name, values in table.items() if _describes(values[rows])]
         self._values = [name for name in table if name not in {*self._labels, *row_labels}]
         self._keys = [name for name in self._labels if not OBSERVED.claims(name)]
-        self._table, self._rows = table, self._by_observation(table, rows)
+        by_label = self._by_observation(table, rows)
+        # Where every draw lists the observations in one order, plain arrays will follow that.
+        is_in_one_order = bool((np.argsort(by_label) == np.argsort(by_label[0])).all())
+        self._table, self._rows = table, rows if is_in_one_order else by_label
+        self._layout = Layout((self._observation_axis(is_in_one_order),))
         first_rows = self._rows[:, 0]
         coordinates = {name: labels[first_rows] for name, labels in draw_labels.items()}
         self._draws = draws_of(Layout((Axis(len(rows), coordinates=coordinates),)))
@@ -74,22 +80,26 @@ class LongTable(Container):
     def data(self, section: str, name: str) -> object:
         if name not in self._labels:
             return super().data(section, name)
-        return self._table[name][self._rows[0]]
+        return self._of_observations(name)
+
+    def _of_observations(self, name: str) -> Labelled:
+        return Labelled(self._table[name][self._rows[0]], self._layout)
+
+    def _observation_axis(self, is_in_one_order: bool) -> Axis:
+        keys = {name: self._table[name][self._rows[0]] for name in self._keys}
+        size = self._rows.shape[1]
+        name = next((name for name, own in keys.items() if len(set(own.tolist())) == size), None)
+        labels = zipped(list(keys.values())) if name is None else keys[name]
+        others = {other: own for other, own in keys.items() if other != name}
+        are_numbered = any(np.array_equal(labels, first + np.arange(size)) for first in (0, 1))
+        is_ordered = is_in_one_order or are_numbered
+        return Axis(size, name, labels, are_numbered, coordinates=others, is_ordered=is_ordered)
 
     def sources(self, choice: Choice, request: Request) -> dict[str, Source]:
-        keys = {name: self._table[name][self._rows[0]] for name in self._keys}
-        for name, labels in keys.items():
-            _require_one_variable(name, labels, self.where)
-        identifying = [name for name, own in keys.items() if len(set(own.tolist())) == len(own)]
-        if identifying:
-            name = identifying[0]
-            others = {other: labels for other, labels in keys.items() if other != name}
-            counts = np.array_equal(keys[name], np.arange(len(keys[name])))
-            axis = Axis(len(keys[name]), name, keys[name], counts, coordinates=others)
-        else:
-            axis = Axis(self._rows.shape[1], labels=zipped(list(keys.values())), coordinates=keys)
-        groupings = {name: labels.copy for name, labels in keys.items()}
-        about = Description(self.where, self._draws, Layout((axis,)), groupings=groupings)
+        for name in self._keys:
+            _require_one_variable(name, self._of_observations(name).values, self.where)
+        groupings = {name: partial(self._of_observations, name) for name in self._keys}
+        about = Description(self.where, self._draws, self._layout, groupings=groupings)
         return {
             name: Source(MemoryReader(self._table[name][self._rows], 1, self.where), about)
             for name in choice.names

@@ -8,7 +8,7 @@ from ..._base.types import Foreign
 from ...results.labelled import draw_dimensions
 from ..arrays import from_data_array, loaded
 from ..description import Description
-from ..roles import FLAT, LOG_LIK, OBSERVED, PREDICTIONS, Choice, Request
+from ..roles import FLAT, LOG_LIK, OBSERVED, PREDICTIONS, Choice, Request, choose
 from ..source import Source
 from .container import Container
 
@@ -20,6 +20,7 @@ class Trace(Container):
         """`release` closes the trace's file after each use. xarray opens it again as needed."""
         super().__init__(where)
         self._datasets, self._release = _datasets(trace), release
+        self._is_posterior = is_data_tree(trace) and trace.name == "posterior"
 
     def sections(self) -> Mapping[str, Sequence[str]]:
         return {section: list(dataset.data_vars) for section, dataset in self._datasets.items()}
@@ -32,6 +33,9 @@ class Trace(Container):
         }
 
     def select(self, request: Request) -> Source:
+        if self._is_posterior and request.role is LOG_LIK:
+            # There, being the only variable does not make one the log-likelihood.
+            choose({"posterior": self.sections()[FLAT]}, request, self.where)
         try:
             return super().select(request)
         finally:
@@ -69,13 +73,21 @@ def _variable(dataset: Foreign, name: str) -> Foreign:
     return array
 
 
+def _after_warm_up(dataset: Foreign) -> Foreign:
+    """CmdStanPy's Dataset says how many of its draws are warm-up, if it was asked to keep them."""
+    n_warm_up, n_draws = (dataset.attrs.get(f"num_draws_{part}") for part in ("warmup", "sampling"))
+    if n_warm_up and n_draws and dataset.sizes.get("draw") == n_warm_up + n_draws:
+        return dataset.isel(draw=slice(n_warm_up, None))
+    return dataset
+
+
 def _datasets(trace: Foreign) -> dict[str, Foreign]:
     if is_inference_data(trace):
         return {name: trace[name] for name in trace.groups()}
     if not is_data_tree(trace):
-        return {FLAT: trace}
+        return {FLAT: _after_warm_up(trace)}
     if trace.children:
         return {name: child.to_dataset() for name, child in trace.children.items()}
     # One group of a trace still says by its name what it holds.
     has_role = trace.name in (LOG_LIK.section, PREDICTIONS.section, OBSERVED.section)
-    return {trace.name if has_role else FLAT: trace.to_dataset()}
+    return {trace.name if has_role else FLAT: _after_warm_up(trace.to_dataset())}

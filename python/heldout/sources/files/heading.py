@@ -54,11 +54,14 @@ def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
             return Heading(line, at + 1)
     if expected.required:
         return None
-    body = sorted(lines[len(lines) // 2 :], key=lambda line: len(line.numbers))[-1]
+    # The most telling of the later lines stands for the body.
+    body = max(
+        lines[len(lines) // 2 :], key=lambda own: (len(own.numbers), not own.has_only_counts)
+    )
     header, n_lines = None, 0
     for at, line in enumerate(lines[:-1]):
         is_all_names = header is None and set(line.kinds) == {"text"}
-        heads_numbers = expected.of_numbers and (is_all_names or _numbers_columns(line, lines[at:]))
+        heads_numbers = expected.of_numbers and (is_all_names or _numbers_columns(line, body))
         if heads_numbers or _names_columns(line, body):
             # Of several such lines, the last that spans the table is the header.
             spans_table = len(line.cells) >= len(body.cells) - 1
@@ -93,12 +96,12 @@ def _names_columns(line: Line, body: Line) -> bool:
     return are_row_labels and (bool(names) or (is_index_blank and body.cells[0].isdigit()))
 
 
-def _numbers_columns(line: Line, from_here: list[Line]) -> bool:
+def _numbers_columns(line: Line, body: Line) -> bool:
     """Whether it is whole numbers that label the columns, as pandas' 0, 1, 2 or IDs do."""
     cells = line.cells
     if not all(map(str.isdigit, cells)) or (len(cells) > 1 and len(set(cells)) == 1):
         return False
-    if not any(below.has_only_counts for below in from_here[1:3]):
+    if not body.has_only_counts:
         return True
     counting = [str(int(cells[0]) + at) for at in range(len(cells))]
     return len(cells) >= _MIN_COUNTING and cells[0] in "01" and cells == counting

@@ -8,6 +8,8 @@ import numpy as np
 from ... import _core
 from ..._base.text import listing
 from ..._base.types import Array, Indices
+from ...results.labelled import Labelled
+from ...results.layout import Axis, Layout
 from ..roles import FLAT, LOG_LIK, Request, choose
 from .compression import naming_damage
 from .delimited import DelimitedFile
@@ -21,25 +23,35 @@ _GROUPS = LOG_LIK._replace(
 _MAX_HEADING_LINES = 3
 
 
-def read_labels(path: Path, count: int) -> Array:
+def read_labels(path: Path, count: int) -> Array | Labelled:
     """From .npy or .npz; text with one label per line; or a table with a column named group."""
     if path.suffix.lower() in (".npy", ".npz"):
         return _saved_array(path)
     file = DelimitedFile(path, Expected(known=_HEADERS))
     if file.names is None and len(file.rows) == 1 and file.width == count:
         return _as_labels(file.cells(0), path)
-    texts, text_of = file.texts(_label_column(file))
+    texts, text_of = file.texts(column := _label_column(file))
     n_heading = 0 if file.names else _unrecognised_heading(file, texts, text_of, count)
     if len(text_of) - n_heading != count:
         raise ValueError(
             f"{path} has {len(text_of) - n_heading} labels for {count} observations; give one per "
-            "observation"
+            "observation, and call any header group"
         )
     if (missing := np.array(list(map(_core.is_missing_name, texts)))[text_of]).any():
         raise ValueError(f"{file.place(int(missing.argmax()))}: missing group label")
     used, label_of = np.unique(text_of[n_heading:], return_inverse=True)
     labels: Array = _as_labels([texts[at] for at in used], path)[label_of]
-    return labels
+    return Labelled(labels, _rows(file, column)) if file.names else labels
+
+
+def _rows(file: DelimitedFile, label_column: int) -> Layout:
+    """The other columns may say which observation each row is."""
+    coordinates = {}
+    for at, name in enumerate(file.names or ()):
+        texts, text_of = file.texts(at)
+        if at != label_column and len(texts) == len(text_of):
+            coordinates[name or "index"] = np.array(texts)
+    return Layout((Axis(len(file.rows), coordinates=coordinates),))
 
 
 def _saved_array(path: Path) -> Array:
@@ -72,7 +84,9 @@ def _unrecognised_heading(
     n_spare = len(text_of) - count
     if 0 < n_spare <= _MAX_HEADING_LINES:
         are_labels_too = np.isin(text_of[:n_spare], text_of[n_spare:]).any()
-        return 0 if are_labels_too or _form(texts[text_of[n_spare - 1]]) == "9" else n_spare
+        last = texts[text_of[n_spare - 1]]
+        is_number = _form(last) == "9" and last != "0"  # pandas heads a nameless Series 0.
+        return 0 if are_labels_too or is_number else n_spare
     if n_spare == 0 and text_of[0] not in text_of[1:] and _stands_out(texts[0], texts[1:]):
         raise ValueError(
             f"{file.place(0)}: {texts[0]!r} is unlike the labels below it. If it is a header, one "

@@ -18,8 +18,10 @@ _TEXT = (".csv", ".tsv", ".txt", ".dat", ".tab")
 _TREE = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5", ".zarr")
 
 
-def open_files(paths: Sequence[Path], fit: Path | None = None) -> Container:
-    """`fit` is a file of the fit behind the output of generate_quantities."""
+def open_files(
+    paths: Sequence[Path], fit: Path | None = None, n_obs: int | None = None
+) -> Container:
+    """`fit` is for the output of generate_quantities, and `n_obs` as for `open_frame`."""
     _require_distinct_files(paths)
     path = paths[0]
     if content_suffix(path) in _TEXT and Header.read(path).is_stan:
@@ -30,7 +32,7 @@ def open_files(paths: Sequence[Path], fit: Path | None = None) -> Container:
             f"{path} is not CmdStan's output"
         )
     if (frame := frame_in(path)) is not None:
-        return open_frame(frame, str(path))
+        return open_frame(frame, str(path), n_obs)
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return NpyFile(path)

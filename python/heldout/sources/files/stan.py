@@ -10,6 +10,7 @@ from ..._base.extras import is_stan_generated, is_stan_sample
 from ..._base.progress import progress
 from ..._base.text import listing
 from ..._base.types import Array, Floats, Foreign
+from ...results.layout import Axis, Layout
 from ..containers.container import Container
 from ..containers.elements import elements_of, variables_of
 from ..description import Description
@@ -57,18 +58,33 @@ class StanRun(Container):
         values = self._parsed[variable]
         names = [self._columns[at] for at in self._variables[variable]]
         layout, groupings = elements_of(variable, names)
-        draws, cautions = Draws(values.shape[:2]), self._cautions()
+        draws, cautions = self._draws(values.shape[1]), self._cautions()
         about = Description(name, draws, layout, groupings=groupings, cautions=cautions)
         return Source(MemoryReader(values, 2, name), about)
+
+    def _draws(self, chain_length: int) -> Draws:
+        """Chains are labelled by their ids, so that files may be listed in any order."""
+        shape, ids = (
+            (len(self._headers), chain_length),
+            [h.settings.get("id", "") for h in self._headers],
+        )
+        if len(set(ids)) < len(ids) or not all(map(str.isdigit, ids)):
+            return Draws(shape)
+        labels = np.array(ids, int)
+        chains = Axis(
+            len(ids), labels=labels, counts=bool((np.diff(labels) > 0).all()), automatic=True
+        )
+        return Draws(shape, Layout((chains, Axis(chain_length))))
 
     def _cautions(self) -> tuple[str, ...]:
         for header, rows in zip(self._headers, self._rows, strict=True):
             if rows is None:
                 return (
                     f"{header.path} comes from generate_quantities, and its fit "
-                    f"({header.settings.get('fitted_params')}) was not found. Every row was taken "
-                    "for a posterior draw, which is wrong if the fit saved its warm-up or was an "
-                    "approximation. Put the fit's file beside it, or pass it as fit= (--fit).",
+                    f"({header.settings.get('fitted_params')}) was not found, or has been "
+                    "overwritten. Every row was taken for a posterior draw, which is wrong if the "
+                    "fit saved its warm-up or was an approximation. Put the fit's file beside it, "
+                    "or pass it as fit= (--fit).",
                 )
         return ()
 

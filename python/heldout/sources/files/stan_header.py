@@ -78,9 +78,15 @@ class Header:
         """For the output of generate_quantities, the header of the fit that it was made from."""
         for path in self._places_of_fit():
             header = Header.read(path) if path.is_file() else None
-            if header and header.is_stan and header.method != "generate_quantities":
+            if header and header.is_stan and self._could_come_from(header):
                 return header
         return None
+
+    def _could_come_from(self, fit: "Header") -> bool:
+        """A later run may have overwritten the fit. CmdStan's times sort as text."""
+        started, fit_started = (own.settings.get("start_datetime") for own in (self, fit))
+        is_later = started is not None and fit_started is not None and fit_started > started
+        return fit.method != "generate_quantities" and not is_later
 
     def _places_of_fit(self) -> Iterator[Path]:
         stated = self.settings.get("fitted_params", "")
