@@ -133,8 +133,9 @@ def test_row_numbers_are_not_taken_for_labels():
     for log_lik in (FLAT, along(FLAT), along(FLAT, "y_dim_0", y_dim_0=range(12))):
         assert_identical(ho.loo(log_lik, group=group), want)
     assert_identical(ho.loo(along(FLAT, obs=IDS), group=group), want)
-    with pytest.raises(ValueError, match="may be mere positions"):
-        ho.loo(along(FLAT, obs=range(12)), group=group)
+    for log_lik in (along(FLAT, obs=range(12)), pd.DataFrame(FLAT[0])):
+        with pytest.raises(ValueError, match="may be mere positions"):
+            ho.loo(log_lik, group=group)
     table = ho.compare({"a": ho.loo(FLAT), "b": ho.loo(along(FLAT, obs=ORDER))})
     assert (table.se_diff[1], "by position" in table.cautions[-1]) == (0, True)
 

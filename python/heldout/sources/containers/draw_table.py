@@ -31,8 +31,8 @@ from .frames import Frame
 from .long_table import LongTable, joint_codes
 
 _CHAIN_AND_VARIABLE = re.compile(r"X?\d+\.[A-Za-z].*")
-_DEFAULT_COLUMN = re.compile(r"0|[VX]1|f0|column_[01]")
-"""What pandas, R, Arrow and polars call a first column that has no name."""
+_DEFAULT_COLUMN = re.compile(r"[VX]1|f0|column_[01]")
+"""What R, Arrow and polars call a first column that has no name. The 0 of pandas may be a label."""
 
 
 def open_frame(frame: Frame, where: str, n_obs: int | None = None) -> Container:

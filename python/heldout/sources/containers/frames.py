@@ -1,7 +1,6 @@
 """`Frame`: the columns of a pandas, polars or Arrow table, or of a Parquet file, read alike."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,12 +61,7 @@ class PandasFrame(Frame):
 
     def column_levels(self, positions: list[int]) -> Axis | None:
         columns = self._frame.columns
-        # Unlike a default RangeIndex, numbers that somebody put there may be labels.
-        is_chosen = columns.dtype.kind in "iu" and type(columns).__name__ != "RangeIndex"
-        if not (is_chosen or any(columns.names)):
-            return None
-        axis = pandas_axis(columns[positions])
-        return replace(axis, name=axis.name or "column", automatic=False)
+        return pandas_axis(columns[positions]) if any(columns.names) else None
 
 
 class PolarsFrame(Frame):
