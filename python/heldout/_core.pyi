@@ -31,14 +31,18 @@ __all__ = [
     "TailRule",
     "TextTable",
     "__version__",
+    "check_responses",
     "count_stan_rows",
+    "effect_imprints",
     "elpd_from_weights",
+    "families",
     "integrate_groups",
     "is_missing_name",
     "k_threshold",
     "log_weights",
     "min_effective_draws",
     "parse_stan_rows",
+    "predict_new_groups",
     "pseudo_bma",
     "relative_eff",
     "score_refit",
@@ -174,15 +178,72 @@ class GaussianSolver:
         threads: int | None,
     ) -> None: ...
 
+class _FamilyRow(TypedDict):
+    name: str
+    per_observation: str | None
+    per_draw: str | None
+
+class _Imprints(TypedDict):
+    score: Floats
+    information: Floats
+    level: Floats
+    contrast: Floats
+
+class _EffectParameters(Protocol):
+    @property
+    def family(self) -> str: ...
+    @property
+    def tau(self) -> Floats: ...
+    @property
+    def dispersion(self) -> Floats: ...
+
+class _Members(Protocol):
+    @property
+    def columns(self) -> Indices: ...
+    @property
+    def observations(self) -> Indices: ...
+    @property
+    def trials(self) -> Floats: ...
+    @property
+    def slopes(self) -> Floats: ...
+
+class _WholeGroups(_Members, Protocol):
+    @property
+    def ends(self) -> Indices: ...
+    @property
+    def y(self) -> Floats: ...
+
+class _NewMembers(_Members, Protocol):
+    @property
+    def groups(self) -> Indices: ...
+
+def families() -> list[_FamilyRow]: ...
+def check_responses(family: str, y: Floats, trials: Floats) -> None: ...
 def integrate_groups(
-    family: str,
+    parameters: _EffectParameters,
     eta: Array,
-    layout: Sequence[Indices],
-    members: Sequence[Floats],
-    per_draw: Sequence[Floats],
+    groups: _WholeGroups,
+    *,
     out: Floats,
     threads: int | None,
 ) -> None: ...
+def predict_new_groups(
+    parameters: _EffectParameters,
+    eta: Array,
+    members: _NewMembers,
+    *,
+    seed: int,
+    out: Floats,
+    threads: int | None,
+) -> None: ...
+def effect_imprints(
+    parameters: _EffectParameters,
+    eta: Array,
+    groups: _WholeGroups,
+    *,
+    draws: Indices,
+    threads: int | None,
+) -> _Imprints: ...
 
 class _StudyCell(Protocol):
     @property

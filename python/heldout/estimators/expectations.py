@@ -9,24 +9,23 @@ from .. import _core
 from .._base.arguments import floats, one_of, require_all, seed_value
 from .._base.types import Floats, Group, Indices, Numbers
 from ..engine.tails import REff
-from ..engine.weighting import Summaries, WeightedColumns
-from ..results.reliability import unless_none, warn_unreliable
-from ..sources.function import LogLik
-from ..sources.inputs import DrawsLike, ObservedLike, as_source, holds_variables, is_same_input
-from ..sources.roles import LOG_LIK, PREDICTIONS, Request, VarName
-from ..sources.source import Source
-from .weighted import Expectation, PredictiveError, Weighted
+from ..sources.inputs import DrawsLike, ObservedLike
+from ..sources.roles import VarName
+from .weighted import Expectation, PredictiveError
+from .weighted_draws import Weighting
 
 KINDS = ("mean", "variance", "sd", "quantile")
 
 
 def expectation(
-    x: DrawsLike,
+    x: DrawsLike | None,
     log_lik: DrawsLike,
     *,
     kind: Literal["mean", "variance", "sd", "quantile"] = "mean",
     probs: Numbers | None = None,
     group: Group = None,
+    seed: int = 0,
+    check_x: bool = True,
     r_eff: REff = 1.0,
     var_name: VarName = None,
     chunk_size: int | None = None,
@@ -41,16 +40,23 @@ def expectation(
     x
         Draws of a quantity, shaped like `log_lik`. With `group`, it has a column per observation
         or one per group, in sorted order. Of a trace, fit, frame, dict or file, the posterior
-        predictions are used.
+        predictions are used. If `log_lik` is from `integrated_log_lik`, None or that source itself
+        means its own predictions for a new group.
     kind
         The summary.
     probs
         For "quantile", one probability or several.
+    seed
+        For an integrated source's own predictions.
+    check_x
+        With an integrated source, whether to refuse an `x` that evidently holds each group's own
+        effect. Posterior predictions from a trace are replaced instead, as in `loo_pit`.
 
     Returns
     -------
     Expectation
-        Its `pareto_k` covers the tails of this function of `x` as well as those of the weights.
+        Its `value` has an entry per column of `x`, or for several `probs` is probabilities x
+        columns. Its `pareto_k` covers the tails of this function of `x` and those of the weights.
 
     References
     ----------
@@ -64,22 +70,23 @@ def expectation(
     require_all("probs", given, (given >= 0) & (given <= 1), "between 0 and 1")
     if kind == "quantile" and not given.size:
         raise ValueError("probs is empty")
-    # The expectation of the log-likelihood itself is fair, if that is what was passed.
-    sources = _sources(x, log_lik, var_name, must_differ=holds_variables(x))
-    job = WeightedColumns(*sources, group, r_eff, chunk_size, threads)
-    found = job.summarise("variance" if kind == "sd" else kind, probabilities=given.ravel())
+    weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
+    draws = weighting.prepare(x, log_lik)
+    summary = "variance" if kind == "sd" else kind
+    found = draws.columns.summarise(summary, probabilities=given.ravel())
     value = found.values if kind == "quantile" and given.ndim else found.values[0]
     value = np.sqrt(value) if kind == "sd" else value
-    return Expectation(**vars(_diagnosed(job, found)), kind=kind, value=value)
+    return Expectation(**vars(draws.diagnosed(found)), kind=kind, value=value)
 
 
 def loo_pit(
-    x: DrawsLike,
+    x: DrawsLike | None,
     y: ObservedLike,
     log_lik: DrawsLike,
     *,
     group: Group = None,
     seed: int = 0,
+    check_x: bool = True,
     r_eff: REff = 1.0,
     var_name: VarName = None,
     chunk_size: int | None = None,
@@ -93,12 +100,18 @@ def loo_pit(
     Parameters
     ----------
     x
-        Posterior predictive draws, shaped like `log_lik`, or an input that holds them.
+        Posterior predictive draws, shaped like `log_lik`, or an input that holds them. If
+        `log_lik` is from `integrated_log_lik`, None or that source itself means its own
+        predictions for a new group.
     y
         The observed values, in the shape of the observations, or an input that holds them.
     seed
         Where draws equal `y`, as for counts, the value is drawn uniformly within that step of the
-        distribution.
+        distribution. It also seeds an integrated source's own predictions.
+    check_x
+        With an integrated source, whether to look for each group's own effect in `x`. If it is
+        there, the source's own predictions are used, with a caution; or, if `y` is on another
+        scale than the source's, the call is refused.
 
     Returns
     -------
@@ -109,17 +122,20 @@ def loo_pit(
     ----------
     Czado, Gneiting and Held (2009). Predictive model assessment for count data. Biometrics 65.
     """
-    job = WeightedColumns(*_sources(x, log_lik, var_name), group, r_eff, chunk_size, threads)
-    found = job.summarise("pit", y=job.observed(y), seed=seed_value(seed))
-    return Expectation(**vars(_diagnosed(job, found)), kind="PIT", value=found.values[0])
+    weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
+    draws = weighting.prepare(x, log_lik, _required(y))
+    found = draws.columns.summarise("pit", y=draws.y, seed=weighting.seed)
+    return Expectation(**vars(draws.diagnosed(found)), kind="PIT", value=found.values[0])
 
 
 def predictive_error(
-    x: DrawsLike,
+    x: DrawsLike | None,
     y: ObservedLike,
     log_lik: DrawsLike,
     *,
     group: Group = None,
+    seed: int = 0,
+    check_x: bool = True,
     r_eff: REff = 1.0,
     var_name: VarName = None,
     chunk_size: int | None = None,
@@ -132,22 +148,25 @@ def predictive_error(
     Returns
     -------
     PredictiveError
-        With `group`, its standard errors treat the groups as the independent units.
+        Its `prediction` and `crps_i` have an entry per column of `x`. With groups, its standard
+        errors treat the groups as the independent units.
 
     References
     ----------
     Gneiting and Raftery (2007). Strictly proper scoring rules, prediction, and estimation. Journal
     of the American Statistical Association 102.
     """
-    job = WeightedColumns(*_sources(x, log_lik, var_name), group, r_eff, chunk_size, threads)
-    observed = job.observed(y)
-    found = job.summarise("crps", y=observed)
+    weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
+    draws = weighting.prepare(x, log_lik, _required(y))
+    found = draws.columns.summarise("crps", y=draws.y)
     prediction, crps_i = found.values
-    squared = _mean_error((prediction - observed) ** 2, job.unit_of)
-    absolute = _mean_error(np.abs(prediction - observed), job.unit_of)
-    crps, rmse = _mean_error(crps_i, job.unit_of), math.sqrt(squared.mean)
+    errors, unit_of = prediction - draws.y, draws.columns.unit_of
+    squared = _mean_error(errors**2, unit_of)
+    absolute = _mean_error(np.abs(errors), unit_of)
+    crps = _mean_error(crps_i, unit_of)
+    rmse = math.sqrt(squared.mean)
     return PredictiveError(
-        **vars(_diagnosed(job, found)),
+        **vars(draws.diagnosed(found)),
         rmse=rmse,
         se_rmse=squared.se / (2 * rmse) if rmse else squared.se,  # The delta method.
         mae=absolute.mean,
@@ -157,6 +176,12 @@ def predictive_error(
         prediction=prediction,
         crps_i=crps_i,
     )
+
+
+def _required(y: ObservedLike | None) -> ObservedLike:
+    if y is None:
+        raise TypeError("y must be the observed values, got None")
+    return y
 
 
 class _MeanError(NamedTuple):
@@ -169,39 +194,3 @@ def _mean_error(errors: Floats, unit_of: Indices | None) -> _MeanError:
     by_unit = errors if unit_of is None else np.bincount(unit_of, errors - mean).astype(float)
     _, se_of_sum = _core.sum_and_se(by_unit)
     return _MeanError(mean, se_of_sum / len(errors))
-
-
-def _sources(
-    x: DrawsLike, log_lik: DrawsLike, var_name: VarName, must_differ: bool = True
-) -> tuple[Source, Source]:
-    """Those of x and of the log-likelihood."""
-    source = as_source(log_lik, Request(LOG_LIK, var_name))
-    variables = source.description.variables
-    taken = variables if is_same_input(x, log_lik) else ()
-    draws = as_source(x, Request(PREDICTIONS, like=variables, taken=taken))
-    if must_differ and _start_alike(draws, source):
-        raise ValueError("x must be the predictions, but it holds the values of log_lik")
-    return draws, source
-
-
-def _start_alike(x: Source, source: Source) -> bool:
-    """Whether their first columns are equal, and not merely constant."""
-    is_computed = any(isinstance(own, LogLik) for own in (x, source))
-    if x.shape != source.shape or is_computed or np.any(source.description.method != "psis"):
-        return False
-    first, second = (own.reader.block(slice(0, 1), 1).ravel() for own in (x, source))
-    return np.array_equal(first, second) and first.min() < first.max()
-
-
-def _diagnosed(job: WeightedColumns, found: Summaries) -> Weighted:
-    """The diagnostics that every such result has, after one warning if they are bad."""
-    shared = Weighted(
-        job.layout.labels_or_positions,
-        found.pareto_k,
-        _core.k_threshold(job.n_draws),
-        job.units.noun,
-        unmixed=unless_none(found.unmixed),
-        cautions=job.cautions,
-    )
-    warn_unreliable(*shared.concerns())
-    return shared

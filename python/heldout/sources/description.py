@@ -14,6 +14,41 @@ from ..results.labels import concatenate
 from ..results.layout import Layout
 from ..results.units import Units, grouped
 from .draws import Draws
+from .readers.composed import selected
+from .readers.reader import Reader
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects:
+    """A run of observations whose groups' own effects are integrated out.
+
+    Each array has an entry for each of these observations.
+    """
+
+    predictor: Callable[[int, int], Reader]
+    """From a seed and `first`, draws x these observations of the responses of new groups."""
+    observed: Floats
+    slopes: Floats
+    """What the effect is multiplied by."""
+    group_of: Indices
+    first: int = 0
+    """Where the run starts among the source's observations."""
+    draws: Indices | None = None
+    """The predictor's draw for each of the source's. None if they are in the same order."""
+
+    @property
+    def observations(self) -> slice:
+        return slice(self.first, self.first + len(self.observed))
+
+    def predictions(self, seed: int) -> Reader:
+        """For new groups, in the order of the source's draws."""
+        return selected(self.predictor(seed, self.first), self.draws)
+
+    def with_draws(self, order: Indices | None) -> "GroupEffects":
+        """For a source that takes these of the draws."""
+        if order is None:
+            return self
+        return replace(self, draws=order if self.draws is None else self.draws[order])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +66,8 @@ class Description:
     """What `group` can name. Each gives labels that pair with the observations."""
     observed: Floats | None = None
     """The observed values, where they are known."""
+    effects: tuple[GroupEffects, ...] = ()
+    """Where group effects are integrated out, in the order of the observations."""
     cautions: tuple[str, ...] = ()
     may_be_transposed: bool = False
     """Whether only a convention says which axes are draws."""
@@ -128,8 +165,17 @@ def combined(parts: Mapping[str, Description]) -> Description:
         variables=tuple(parts),
         groupings=groupings,
         observed=np.concatenate(observed) if len(observed) == len(each) else None,
+        effects=_combined_effects(each),
         cautions=tuple(dict.fromkeys(text for part in each for text in part.cautions)),
     )
+
+
+def _combined_effects(parts: list[Description]) -> tuple[GroupEffects, ...]:
+    effects, n_before = [], 0
+    for part in parts:
+        effects += [replace(own, first=n_before + own.first) for own in part.effects]
+        n_before += part.observations.size
+    return tuple(effects)
 
 
 def _combined_grouping(name: str, parts: list[Description]) -> Array:

@@ -129,7 +129,7 @@ def combine(parts: Mapping[str, Source]) -> Source:
     (first_name, first), *others = parts.items()
     if not others:
         return described(first, variables=(first_name,))
-    readers = [first.reader]
+    readers, descriptions = [first.reader], {first_name: first.description}
     for name, part in others:
         try:
             order = pair_draws(first.description.draws, part.description.draws)
@@ -138,5 +138,6 @@ def combine(parts: Mapping[str, Source]) -> Source:
                 f"{first_name} and {name} must come from one fit, but {mismatch}"
             ) from None
         readers.append(selected(part.reader, order))
-    descriptions = {name: part.description for name, part in parts.items()}
+        effects = tuple(own.with_draws(order) for own in part.description.effects)
+        descriptions[name] = replace(part.description, effects=effects)
     return Source(Concatenated(readers), combined(descriptions))

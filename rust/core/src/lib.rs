@@ -61,7 +61,10 @@ pub mod columns {
 /// One-dimensional integrals, and the likelihood of groups with their own effect integrated out.
 pub mod quadrature {
     pub use crate::integrate::quadrature::*;
-    pub use crate::models::effects::{Groups, Likelihood, integrated_log_lik};
+    pub use crate::models::effects::{
+        Groups, Imprint, Likelihood, NewMembers, Shared, imprints, integrated_log_lik,
+        predict_new_groups,
+    };
 }
 
 /// Totals of pointwise values.
