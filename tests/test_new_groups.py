@@ -136,6 +136,8 @@ def test_counts_with_a_very_heavy_tail():
     model = fit("poisson", 12, 10, 3.0)
     assert is_replaced(ho.loo_pit(model.in_sample(), model.y, model.source()))
     assert not is_replaced(ho.loo_pit(model.redrawn(), model.y, model.source()))
+    with pytest.raises(ValueError, match="own fitted effect"):
+        ho.expectation(model.in_sample(), model.source())
 
 
 def test_groups_larger_than_the_sample():

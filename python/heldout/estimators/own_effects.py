@@ -36,8 +36,9 @@ MIN_OWN_SHARE = 0.01
 """Of a group's variance over draws. Smooth functions of shared parameters leave far less."""
 MIN_COPY_CORRELATION = 0.7
 """Within groups, between the means of x and y. At this level, y explains half their variance."""
-MAX_MATCH_ERROR = 4.0
-"""The mean squared difference of two sets of means that agree, in Monte Carlo errors, is near 1."""
+MATCH_STANDARD_ERRORS = 3.0
+MIN_MATCHING_SHARE = 0.8
+"""Of two sets of equal means, 99.7% are that many errors apart or less; fewer with heavy tails."""
 
 
 @dataclass(frozen=True)
@@ -176,11 +177,11 @@ def _copies_y_within_groups(x: Floats, sample: Sample) -> bool:
 
 def _compares_y_with_new_groups(x: Floats, sample: Sample) -> bool:
     """Whether it has the means of a new group's error, or of an indicator such as x <= y."""
-    mean, variance = x.mean(axis=0), x.var(axis=0)
+    # The error is that of x alone, since a candidate with a heavy tail would match anything.
+    mean, error = x.mean(axis=0), x.std(axis=0) * math.sqrt(2 / len(x))
     for own in _comparisons(sample.new - sample.y):
-        difference = mean - own.mean(axis=0)
-        squared_error = (variance + own.var(axis=0)) / len(x)
-        if np.where(difference == 0, 0, difference**2 / squared_error).mean() < MAX_MATCH_ERROR:
+        agrees = np.abs(mean - own.mean(axis=0)) <= MATCH_STANDARD_ERRORS * error
+        if agrees.mean() > MIN_MATCHING_SHARE:
             return True
     return False
 
