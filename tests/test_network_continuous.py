@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+from typing import NamedTuple
 
 import heldout as ho
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import integrate, special, stats
 
 TRIALS = [("s1", "ABC"), ("s2", "BA"), ("s3", "AC"), ("s4", "CBB"), ("s5", "AB"), ("s6", "BC")]
 IPD_STUDIES, PRIOR_SD = ("s1", "s2"), 5.0
+EFFECTS = {"A": 0, "B": -1, "C": 0.5}
 
 
 def simulate(seed=0, per_arm=4):
@@ -19,16 +21,11 @@ def simulate(seed=0, per_arm=4):
         level, centre = rng.normal(size=2)
         for arm, treatment in enumerate(treatments):
             x = centre + rng.normal(size=per_arm)
-            y = (
-                level
-                + rng.normal(0, 0.4)
-                + {"A": 0, "B": -1, "C": 0.5}[treatment]
-                + x * (0.5 + 0.3 * (treatment != "A"))
-                + rng.normal(size=per_arm)
-            )
-            rows.append(
-                pd.DataFrame({"study": study, "arm": arm, "treatment": treatment, "x": x, "y": y})
-            )
+            slope = 0.5 if treatment == "A" else 0.8
+            arm_level = level + rng.normal(0, 0.4) + EFFECTS[treatment]
+            y = arm_level + slope * x + rng.normal(size=per_arm)
+            columns = {"study": study, "arm": arm, "treatment": treatment, "x": x, "y": y}
+            rows.append(pd.DataFrame(columns))
     return pd.concat(rows, ignore_index=True)
 
 
@@ -38,25 +35,31 @@ def aggregate(patients):
 
 
 PATIENTS = simulate()
-IPD, ARMS = (
-    PATIENTS[PATIENTS["study"].isin(IPD_STUDIES)],
-    aggregate(PATIENTS[~PATIENTS["study"].isin(IPD_STUDIES)]),
-)
+IPD = PATIENTS[PATIENTS["study"].isin(IPD_STUDIES)]
+ARMS = aggregate(PATIENTS[~PATIENTS["study"].isin(IPD_STUDIES)])
 ROWS = pd.concat([IPD, ARMS], ignore_index=True)
+
+
+class Node(NamedTuple):
+    tau: float
+    sigma: float
+    log_prior_mass: float = 0.0
+
+
+def indicators(treatments):
+    """Rows x the treatments but the reference."""
+    return (treatments.to_numpy()[:, None] == np.array(["B", "C"])).astype(float)
 
 
 @functools.cache
 def dense_covariance(tau, sigma, shared):
     """Of all rows, with every parameter integrated out."""
-    x = (ROWS["x"] - aggregate(PATIENTS).groupby("study")["x"].mean().mean()).to_numpy()[:, None]
-    treated = (ROWS["treatment"].to_numpy()[:, None] == np.array(["B", "C"])) * 1.0
-    baseline = (
-        ROWS.groupby("study")["treatment"].transform("first").to_numpy()[:, None]
-        == np.array(["B", "C"])
-    ) * 1.0
-    design = np.hstack(
-        [treated - baseline, x, x * (treated.sum(axis=1, keepdims=True) if shared else treated)]
-    )
+    centre = aggregate(PATIENTS).groupby("study")["x"].mean().mean()
+    x = (ROWS["x"] - centre).to_numpy()[:, None]
+    treated = indicators(ROWS["treatment"])
+    baseline = indicators(ROWS.groupby("study")["treatment"].transform("first"))
+    interacting = treated.sum(axis=1, keepdims=True) if shared else treated
+    design = np.hstack([treated - baseline, x, x * interacting])
     study, arm = ROWS["study"].to_numpy(), ROWS["arm"].to_numpy()
     same = study[:, None] == study
     effects = same * np.outer(arm > 0, arm > 0) * np.where(arm[:, None] == arm, 1, 0.5)
@@ -65,21 +68,18 @@ def dense_covariance(tau, sigma, shared):
 
 
 def brute_force(unit, nodes, shared):
-    """`nodes` lists tau, sigma and the log prior mass."""
-    keys = (
-        ROWS.index
-        if unit == "pointwise"
-        else ROWS["study"] + ("" if unit == "study" else ROWS["arm"].astype(str))
-    )
-    covariances = np.array([dense_covariance(tau, sigma, shared)[0] for tau, sigma, _ in nodes])
+    """Each unit's elpd, as a ratio of two evidences that are summed over the nodes."""
+    arm_keys = ROWS["study"] + ROWS["arm"].astype(str)
+    keys = {"study": ROWS["study"], "arm": arm_keys, "pointwise": ROWS.index}[unit]
+    covariances = np.array([dense_covariance(node.tau, node.sigma, shared)[0] for node in nodes])
+    log_prior_masses = np.array([node.log_prior_mass for node in nodes])
     y, eye, results = ROWS["y"].to_numpy(), np.eye(len(ROWS)), []
 
     def evidence(kept):
         spread, values = kept @ covariances @ kept.T, kept @ y
         squares = np.linalg.solve(spread, values[None, :, None])[..., 0] @ values
-        return special.logsumexp(
-            [node[2] for node in nodes] - 0.5 * (np.linalg.slogdet(2 * np.pi * spread)[1] + squares)
-        )
+        _, log_dets = np.linalg.slogdet(2 * np.pi * spread)
+        return special.logsumexp(log_prior_masses - 0.5 * (log_dets + squares))
 
     for key in pd.unique(keys):
         held = np.asarray((keys == key) & ((ROWS["arm"] > 0) | (unit != "study")))
@@ -99,7 +99,7 @@ def fit(**options):
 def test_known_variances(unit, tau, shared):
     fitted = fit(tau=tau, sigma=1.1, interactions="shared" if shared else "by_treatment")
     np.testing.assert_allclose(
-        fitted.leave_out(unit).elpd_i, brute_force(unit, [(tau, 1.1, 0)], shared), atol=1e-9
+        fitted.leave_out(unit).elpd_i, brute_force(unit, [Node(tau, 1.1)], shared), atol=1e-9
     )
     covariance, design = dense_covariance(tau, 1.1, shared)
     gain = PRIOR_SD**2 * np.linalg.solve(covariance, design).T
@@ -117,7 +117,7 @@ def test_unknown_variances(unit):
     within = IPD["y"] - IPD.groupby(["study", "arm"])["y"].transform("mean")
     sigma_sd = 5 * np.sqrt((within**2).sum() / (len(IPD) - 5))
     nodes = [
-        (tau, sigma, np.log(sigma) - 0.5 * ((tau / 0.7) ** 2 + (sigma / sigma_sd) ** 2))
+        Node(tau, sigma, np.log(sigma) - 0.5 * ((tau / 0.7) ** 2 + (sigma / sigma_sd) ** 2))
         for tau in np.arange(0.075, 4, 0.15)
         for sigma in np.geomspace(0.25, 9, 36)
     ]
@@ -151,9 +151,8 @@ def test_posterior_of_tau_and_forecasts():
         [integrate.trapezoid(density * taus, taus), *quantiles],
         atol=2e-4,
     )
-    assert integrate.trapezoid(
-        density * stats.norm.cdf(effect.upper, mean, np.sqrt(variance)), taus
-    ) == pytest.approx(0.975, abs=1e-6)
+    below_upper = stats.norm.cdf(effect.upper, mean, np.sqrt(variance))
+    assert integrate.trapezoid(density * below_upper, taus) == pytest.approx(0.975, abs=1e-6)
     density, mean, variance = posterior(slice(1, None))
     centre = integrate.trapezoid(density * mean, taus)
     spread = np.sqrt(
@@ -191,11 +190,8 @@ def test_patients_arms_contrasts_and_pairs_give_the_same_study_elpd():
 
 def test_changing_units_changes_no_conclusion():
     def rescaled(table):
-        return table.assign(
-            y=table["y"] * 1000 + 273_150,
-            x=table["x"] / 50 + 2000,
-            **({"se": table["se"] * 1000} if "se" in table else {}),
-        )
+        table = table.assign(y=table["y"] * 1000 + 273_150, x=table["x"] / 50 + 2000)
+        return table.assign(se=table["se"] * 1000) if "se" in table else table
 
     base, scaled = (
         ho.Network(ipd=ipd, arms=arms).fit(modifiers="x")
@@ -220,17 +216,12 @@ def test_a_treatments_only_evidence_is_not_estimable():
         ("pointwise", ["s7: A", "s7: D"]),
     ):
         result = network.fit().leave_out(unit)
-        assert (
-            result.labels[result.status == "not_estimable"].tolist()
-            == result.labels[np.isnan(result.elpd_i)].tolist()
-            == names
-        )
+        assert result.labels[result.status == "not_estimable"].tolist() == names
+        assert result.labels[np.isnan(result.elpd_i)].tolist() == names
         assert result.elpd == pytest.approx(np.nansum(result.elpd_i))
     assert "s7" in str(network.fit().leave_out())
-    assert (
-        len(ho.compare({effects: network.fit(effects) for effects in ("fixed", "random")}).labels)
-        == 6
-    )
+    fits = {effects: network.fit(effects) for effects in ("fixed", "random")}
+    assert len(ho.compare(fits).labels) == 6
     with pytest.raises(ValueError, match="nothing informs its effect"):
         network.fit().leave_out("treatment")
 
@@ -259,6 +250,20 @@ def test_fits_pickle_and_give_contrasts():
     assert fitted.contrast("C", "B")[0] == pytest.approx(
         fitted.parameters["d[C]"].mean - fitted.parameters["d[B]"].mean
     )
+
+
+def test_a_restored_fit_keeps_its_patients():
+    fitted = fit(sigma=1.1)
+    restored = pickle.loads(pickle.dumps(fitted))
+    assert restored.leave_out("pointwise").to_dict() == fitted.leave_out("pointwise").to_dict()
+    assert restored.forecasts() == fitted.forecasts()
+
+
+def test_known_spreads_are_reported_with_no_uncertainty():
+    parameters = fit(tau=0.4, sigma=1.1).parameters
+    assert parameters["tau"] == (0.4, 0, 0.4, 0.4, 0.4, 0)
+    assert parameters["sigma"] == ho.network.Parameter.known(1.1)
+    assert "tau" not in fit(effects="fixed").parameters
 
 
 def test_a_typo_is_scored_and_an_absurd_value_refused():

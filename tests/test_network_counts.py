@@ -1,5 +1,8 @@
 """Count networks against dense grids, which need no importance sampling."""
 
+import pickle
+from typing import NamedTuple
+
 import heldout as ho
 import numpy as np
 import pytest
@@ -20,17 +23,26 @@ def table(family, events=EVENTS, sizes=SIZES):
 
 
 def pmf(family, events, size, eta):
-    return (
-        stats.binom.pmf(events, size, special.expit(eta))
-        if family == "binomial"
-        else stats.poisson.pmf(events, size * np.exp(eta))
-    )
+    if family == "binomial":
+        return stats.binom.pmf(events, size, special.expit(eta))
+    return stats.poisson.pmf(events, size * np.exp(eta))
+
+
+class Exact(NamedTuple):
+    """Each study's elpd, and the posterior means of d and tau."""
+
+    elpd: np.ndarray
+    effect: float
+    tau: float
+
+
+def assert_within_error(result, elpd):
+    # The quadrature and the reference each add about 1e-4 to the Monte Carlo error.
+    np.testing.assert_array_less(np.abs(result.elpd_i - elpd), 4 * result.mcse_i + 3e-4)
 
 
 def on_a_grid(family, effects, events=EVENTS, sizes=SIZES):
-    """Each study's elpd, and the posterior means of d and tau, with N(0, 3^2) and half-normal(1)
-    priors.
-    """
+    """With N(0, 3^2) and half-normal(1) priors."""
     baseline, contrast = np.arange(-20, 12, 0.05), np.arange(-16, 16, 0.025)
     taus = np.arange(0.05, 5, 0.1) if effects == "random" else np.zeros(1)
     columns = []
@@ -49,22 +61,21 @@ def on_a_grid(family, effects, events=EVENTS, sizes=SIZES):
         posterior[..., None] - log_lik, axis=(0, 1)
     )
     mass = special.softmax(posterior)
-    return elpd, mass.sum(axis=0) @ contrast, mass.sum(axis=1) @ taus
+    return Exact(elpd, effect=mass.sum(axis=0) @ contrast, tau=mass.sum(axis=1) @ taus)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 @pytest.mark.parametrize("effects", ["fixed", "random"])
 def test_matches_a_grid_with_zero_cells(family, effects):
     fit = ho.Network(arms=table(family)).fit(effects, prior_sd=3, tau_prior_sd=1)
-    result, (elpd, effect, tau) = fit.leave_out(), on_a_grid(family, effects)
-    # The quadrature and the grid each add about 1e-4 to the Monte Carlo error.
-    assert (np.abs(result.elpd_i - elpd) < 4 * result.mcse_i + 3e-4).all()
+    result, exact = fit.leave_out(), on_a_grid(family, effects)
+    assert_within_error(result, exact.elpd)
     assert not result.flagged.any()
-    assert abs(fit.parameters["d[B]"].mean - effect) < 4 * fit.parameters["d[B]"].mcse + 3e-4
-    assert (
-        effects == "fixed"
-        or abs(fit.parameters["tau"].mean - tau) < 4 * fit.parameters["tau"].mcse + 1e-3
-    )
+    effect = fit.parameters["d[B]"]
+    assert abs(effect.mean - exact.effect) < 4 * effect.mcse + 3e-4
+    if effects == "random":
+        tau = fit.parameters["tau"]
+        assert abs(tau.mean - exact.tau) < 4 * tau.mcse + 1e-3
 
 
 def test_an_outlying_study_is_refitted():
@@ -72,10 +83,15 @@ def test_an_outlying_study_is_refitted():
     result = ho.Network(arms=table("binomial", events, sizes)).fit("fixed", prior_sd=3).leave_out()
     assert result.method_i[3] == "refit"
     assert result.pareto_k[3] < 0.5
-    assert (
-        np.abs(result.elpd_i - on_a_grid("binomial", "fixed", events, sizes)[0])
-        < 4 * result.mcse_i + 3e-4
-    ).all()
+    assert_within_error(result, on_a_grid("binomial", "fixed", events, sizes).elpd)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_restored_fit_takes_the_same_draws(family):
+    fit = ho.Network(arms=table(family)).fit(seed=5, n_draws=500)
+    restored = pickle.loads(pickle.dumps(fit))
+    assert restored.leave_out().to_dict() == fit.leave_out().to_dict()
+    assert restored.forecasts() == fit.forecasts()
 
 
 def test_the_reported_mcse_is_the_spread_over_seeds():
@@ -100,14 +116,12 @@ def test_large_multi_arm_counts_approach_the_normal_network():
     r = rng.binomial(n, special.expit(rng.normal(0, 0.3, 14)))
     common, variance = {"study": study, "treatment": treatments}, 1 / r + 1 / (n - r)
     counts = ho.Network(arms=common | {"r": r, "n": [n] * 14}).fit()
-    normal = ho.Network(arms=common | {"y": special.logit(r / n), "se": np.sqrt(variance)}).fit(
-        prior_sd=100, tau_prior_sd=5
-    )
-    jacobians = np.bincount(study, np.log(variance) * (np.diff(study, prepend=-1) == 0))
-    result = counts.leave_out()
-    assert (
-        np.abs(result.elpd_i - normal.leave_out().elpd_i - jacobians) < 4 * result.mcse_i + 3e-4
-    ).all()
+    log_odds = {"y": special.logit(r / n), "se": np.sqrt(variance)}
+    normal = ho.Network(arms=common | log_odds).fit(prior_sd=100, tau_prior_sd=5)
+    # One more event moves an arm's log odds by their variance.
+    is_held_out = np.diff(study, prepend=-1) == 0
+    jacobians = np.bincount(study, np.log(variance) * is_held_out)
+    assert_within_error(counts.leave_out(), normal.leave_out().elpd_i + jacobians)
     np.testing.assert_allclose(
         [own[3:] for own in counts.forecasts()], [own[3:] for own in normal.forecasts()], atol=0.03
     )
@@ -134,7 +148,6 @@ def test_a_study_that_decides_tau(seed):
         "y": special.logit(r / 1e9),
         "se": np.sqrt(variance),
     }
-    exact = ho.Network(arms=normal).fit(prior_sd=100, tau_prior_sd=5).leave_out().elpd_i + np.log(
-        variance[1::2]
-    )
+    limit = ho.Network(arms=normal).fit(prior_sd=100, tau_prior_sd=5).leave_out()
+    exact = limit.elpd_i + np.log(variance[1::2])
     assert (np.abs(result.elpd_i - exact) < 3.5 * result.mcse_i).all()

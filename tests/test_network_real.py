@@ -8,10 +8,15 @@ import pytest
 from support import REAL, SHARED, needs_shared
 
 pytestmark = needs_shared
-ANCHORS = json.loads((REAL / "networks" / "anchors.json").read_text()) if REAL.is_dir() else {}
-EXPECTED = (
-    json.loads((SHARED / "expected" / "leave_study_out.json").read_text()) if REAL.is_dir() else {}
-)
+
+
+def stored(path):
+    """Empty without the shared folder, so that the tests can still be collected."""
+    return json.loads(path.read_text()) if REAL.is_dir() else {}
+
+
+ANCHORS = stored(REAL / "networks" / "anchors.json")
+EXPECTED = stored(SHARED / "expected" / "leave_study_out.json")
 
 
 def network(name, reference):
@@ -20,16 +25,16 @@ def network(name, reference):
 
 
 def in_order(result, studies):
-    return [dict(zip(result.labels, result.elpd_i, strict=True))[study] for study in studies]
+    by_study = dict(zip(result.labels, result.elpd_i, strict=True))
+    return [by_study[study] for study in studies]
 
 
 @pytest.mark.parametrize("key", EXPECTED)
 def test_leave_study_out(key):
     (name, effects), want = key.split(":"), EXPECTED[key]
     for form in {name, name.replace("senn2013_contrast", "senn2013_pairwise")}:
-        result = (
-            network(form, want["reference"]).fit(effects, prior_sd=100, tau_prior_sd=5).leave_out()
-        )
+        fit = network(form, want["reference"]).fit(effects, prior_sd=100, tau_prior_sd=5)
+        result = fit.leave_out()
         assert result.elpd == pytest.approx(want["elpd"], abs=want["tolerance"])
         np.testing.assert_allclose(
             in_order(result, want["by_study"]),
@@ -64,8 +69,7 @@ def test_posterior_matches_mcmc(want):
     )
     for name, theirs in want["parameters"].items():
         ours = fit.parameters[name.replace("latitude", "latitude:Vaccinated")]
-        assert abs(ours.mean - theirs["mean"]) < 3.5 * np.hypot(theirs["mcse_mean"], ours.mcse), (
-            name
-        )
+        mcse = np.hypot(theirs["mcse_mean"], ours.mcse)
+        assert abs(ours.mean - theirs["mean"]) < 3.5 * mcse, name
         # The sampler's SD for tau is too noisy to test against: tau's tail is long.
         assert name == "tau" or ours.sd == pytest.approx(theirs["sd"], rel=0.05), name

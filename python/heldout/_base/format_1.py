@@ -13,27 +13,44 @@ _MOVED = {
     "elpd": ("Elpd", "ReliabilityWarning"),
     "expectations": ("Expectation", "PredictiveError"),
     "importance": ("Psis",),
+    "network.fit": ("Forecast", "NetworkFit", "Parameter"),
     "units": ("Units",),
 }
-"""Modules that those pickles name and that no longer exist, with the classes that they held."""
+"""Modules that those pickles name and that no longer exist, with the public classes they held."""
+_RETIRED = {
+    "network.design": ("Coefficient", "Design"),
+    "network.fit": ("_Solver",),
+    "network.priors": ("Priors",),
+}
+"""The same for internal classes, whose objects are now stored as plain records."""
 
 
 def install_moved_modules(package: ModuleType) -> None:
-    """Lets a plain `pickle.load` find those classes, which are now attributes of `package`."""
-    for name, classes in _MOVED.items():
-        module = _MovedModule(f"{package.__name__}.{name}", package, classes)
+    """Lets a plain `pickle.load` find those classes. No real module may take these names."""
+    for name in _MOVED.keys() | _RETIRED.keys():
+        module = _MovedModule(package, name)
         sys.modules[module.__name__] = module
 
 
+class _Retired:
+    """Takes the attributes of an object whose class is gone."""
+
+
 class _MovedModule(ModuleType):
-    def __init__(self, name: str, package: ModuleType, classes: tuple[str, ...]) -> None:
-        super().__init__(name)
-        self._package, self._classes = package, classes
+    """Its public classes are now attributes of the package that held it."""
+
+    def __init__(self, package: ModuleType, path: str) -> None:
+        super().__init__(f"{package.__name__}.{path}")
+        self._package, self._path = package, path
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._classes:
+        if name in _RETIRED.get(self._path, ()):
+            return _Retired
+        if name not in _MOVED.get(self._path, ()):
             raise AttributeError(name)
-        return getattr(self._package, name)
+        subpackage, _, _ = self._path.rpartition(".")
+        home = getattr(self._package, subpackage) if subpackage else self._package
+        return getattr(home, name)
 
 
 def upgrade_json(stored: Json) -> Json:
@@ -52,6 +69,8 @@ def upgrade_pickled(class_name: str, fields: dict[str, Any]) -> dict[str, Any]:
         return _units(fields)
     if class_name == "Elpd":
         return _elpd(dict(fields))
+    if class_name == "NetworkFit":
+        return fields | {"_solver": _solver(vars(fields["_solver"]))}
     return fields
 
 
@@ -74,6 +93,31 @@ def _units(old: dict[str, Any]) -> dict[str, Any]:
     kept = {name: old[name] for name in ("kind", "unit_of", "rows", "target", "name")}
     observations = {"axes": [{"size": old["n_obs"], **axis}]}
     return kept | {"group_labels": group_labels, "observations": observations}
+
+
+def _solver(old: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: old[name] for name in ("family", "n_draws", "seed")}
+    design = _design(vars(old["design"])) | {"sizes": old["sizes"]}
+    return kept | {"design": design, "priors": _priors(vars(old["priors"]))}
+
+
+def _design(old: dict[str, Any]) -> dict[str, Any]:
+    patients = [
+        {"arm": arm, "outcome": outcome, "covariates": covariates, "coefficients": coefficients}
+        for arm, (*covariates, outcome), coefficients in old["patients"]
+    ]
+    return old | {"patients": patients, "coefficients": [vars(own) for own in old["coefficients"]]}
+
+
+def _priors(old: dict[str, Any]) -> dict[str, Any]:
+    baseline_mean, baseline_sd = old["baseline"]
+    return {
+        "baseline_mean": baseline_mean,
+        "baseline_sd": baseline_sd,
+        "coefficient_sds": old["coefficients"],
+        "tau": {"known": old["tau"], "prior_sd": old["tau_sd"]},
+        "sigma": {"known": old["sigma"], "prior_sd": old["sigma_sd"]},
+    }
 
 
 def _grid(coords: dict[str, Array]) -> dict[str, Any]:

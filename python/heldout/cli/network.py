@@ -1,8 +1,9 @@
 """`heldout network`."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import click
 
@@ -10,6 +11,23 @@ import heldout
 
 from .._base.formats import write_atomically
 from .output import json_option, print_json, threads_option
+
+_PLOT_DPI = 150
+"""Enough for the smallest labels to be read on a screen."""
+
+
+class _FitOptions(TypedDict):
+    """The options that go to `Network.fit` as they are."""
+
+    covariates: tuple[str, ...]
+    modifiers: tuple[str, ...]
+    interactions: str
+    sigma: float | None
+    prior_sd: float | None
+    tau_prior_sd: float | None
+    n_draws: int
+    seed: int
+    threads: int | None
 
 
 @click.command()
@@ -78,34 +96,39 @@ def network(
     tau: float | None,
     plots: Path | None,
     as_json: bool,
-    **options: Any,
+    **options: Unpack[_FitOptions],
 ) -> None:
     """Fit a network of trials from CSV tables, and cross-validate it."""
-    trials = heldout.Network(ipd, arms, contrasts, reference)
-    taus = {"fixed": None, "random": tau} if effects == "both" else {effects: tau}
-    fits = {name: trials.fit(name, known, **options) for name, known in taus.items()}
-    results = {name: fit.leave_out(unit, threads=options["threads"]) for name, fit in fits.items()}
-    table = heldout.compare(results, threads=options["threads"]) if effects == "both" else None
+    trials, threads = heldout.Network(ipd, arms, contrasts, reference), options["threads"]
+    tau_by_model = {"fixed": None, "random": tau} if effects == "both" else {effects: tau}
+    fits = {name: trials.fit(name, known, **options) for name, known in tau_by_model.items()}
+    results = {name: fit.leave_out(unit, threads=threads) for name, fit in fits.items()}
+    comparison = heldout.compare(results, threads=threads) if effects == "both" else None
     if as_json:
-        stored = {name: fit.to_dict() | results[name].to_dict() for name, fit in fits.items()}
-        print_json(stored[effects] if table is None else table.to_dict() | {"models": stored})
+        models = {name: fit.to_dict() | results[name].to_dict() for name, fit in fits.items()}
+        if comparison is None:
+            print_json(models[effects])
+        else:
+            print_json(comparison.to_dict() | {"models": models})
     else:
-        parts = [part for name, fit in fits.items() for part in (fit, results[name])]
-        click.echo("\n\n".join(map(str, parts if table is None else [*parts, table])))
+        summaries = [f"{fit}\n\n{results[name]}" for name, fit in fits.items()]
+        if comparison is not None:
+            summaries.append(str(comparison))
+        click.echo("\n\n".join(summaries))
     if plots is not None:
         _save_plots(plots, trials, fits)
 
 
 def _save_plots(
-    folder: Path, trials: "heldout.Network", fits: "dict[str, heldout.NetworkFit]"
+    folder: Path, trials: "heldout.Network", fits: "Mapping[str, heldout.NetworkFit]"
 ) -> None:
+    """Draws them all first, so that a failure leaves no files."""
     drawn = {"network": heldout.plots.plot_network(trials)}
     for name, fit in fits.items():
-        drawn |= {
-            f"forest_{name}": heldout.plots.plot_forest(fit),
-            f"forecasts_{name}": heldout.plots.plot_forecasts(fit),
-        }
+        drawn[f"forest_{name}"] = heldout.plots.plot_forest(fit)
+        drawn[f"forecasts_{name}"] = heldout.plots.plot_forecasts(fit)
     folder.mkdir(parents=True, exist_ok=True)
     for name, axes in drawn.items():
-        axes.figure.savefig(buffer := io.BytesIO(), format="png", dpi=150)
-        write_atomically(folder / f"{name}.png", buffer.getvalue())
+        image = io.BytesIO()
+        axes.figure.savefig(image, format="png", dpi=_PLOT_DPI)
+        write_atomically(folder / f"{name}.png", image.getvalue())

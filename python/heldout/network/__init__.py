@@ -1,6 +1,7 @@
 """Network meta-analysis of a user's own trials, cross-validated with no sampler."""
 
-from .fit import NetworkFit, Parameter
+from .fitted import NetworkFit
 from .model import Network
+from .summaries import Forecast, Parameter
 
-__all__ = ["Network", "NetworkFit", "Parameter"]
+__all__ = ["Forecast", "Network", "NetworkFit", "Parameter"]

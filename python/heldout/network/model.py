@@ -1,20 +1,37 @@
 """`Network`: trial tables checked and joined, ready to fit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Any
 
 from .. import _core
 from .._base.arguments import finite, one_of, positive, require_all, seed_value, whole_number
 from .._base.text import Part, Summarised, count, listing
 from ..sources.files.names import canonical, key
-from . import design, priors
-from .fit import NetworkFit
-from .rows import Rows
-from .studies import Study, family_of, from_arms, from_contrasts, from_patients
+from ..sources.files.sheet import TableLike
+from .fitted import NetworkFit, fit_model
+from .prior import Given, choose_priors
+from .regression import Design
+from .solver import Solver
+from .tables.arms import family_of, from_arms
+from .tables.contrasts import from_contrasts
+from .tables.patients import from_patients
+from .tables.rows import Rows
+from .tables.study import Study
+from .terms import Terms, build_design
 
-_READERS = {"ipd": from_patients, "arms": from_arms, "contrasts": from_contrasts}
+MIN_DRAWS = 100
+"""Fewer leave too short a tail to diagnose."""
+MAX_DRAWS = 10**6
+"""By then the Monte Carlo error is near the quadrature's own, which more draws cannot cut."""
+
+_READERS: dict[str, Callable[[Rows], list[Study]]] = {
+    "ipd": from_patients,
+    "arms": from_arms,
+    "contrasts": from_contrasts,
+}
+"""In the order of the studies. The design needs those with patients first."""
+_NOT_COVARIATES = frozenset({"study", "treatment", "baseline", "y", "r", "diff"})
 
 
 class Network(Summarised):
@@ -36,6 +53,17 @@ class Network(Summarised):
     reference
         The treatment that effects are relative to; by default the first study's baseline.
 
+    Attributes
+    ----------
+    family
+        "normal", "binomial" or "poisson".
+    studies
+        Their names: those in `ipd`, then in `arms`, then in `contrasts`.
+    treatments
+        Their names, with the reference first.
+    reference
+        Its name.
+
     Examples
     --------
     >>> import heldout
@@ -47,83 +75,34 @@ class Network(Summarised):
     """
 
     def __init__(
-        self, ipd: Any = None, arms: Any = None, contrasts: Any = None, reference: Any = None
+        self,
+        ipd: TableLike | None = None,
+        arms: TableLike | None = None,
+        contrasts: TableLike | None = None,
+        reference: str | int | None = None,
     ) -> None:
         given = zip(_READERS, (ipd, arms, contrasts), strict=True)
         tables = {kind: Rows(table, kind) for kind, table in given if table is not None}
-        if not tables:
-            raise ValueError("a network needs at least one table: ipd, arms or contrasts")
-        self.family = family_of(tables["arms"]) if "arms" in tables else "normal"
-        """"normal", "binomial" or "poisson"."""
-        if self.family != "normal" and len(tables) > 1:
-            raise ValueError(
-                f"{self.family} arms cannot be combined with patient rows or contrasts; give "
-                "every study as arms"
-            )
+        self.family = _family(tables)
         self._studies = [study for kind, table in tables.items() for study in _READERS[kind](table)]
-        self.studies = canonical([study.name for study in self._studies], "studies")
-        first_seen: dict[str, Study] = {}
-        for study in self._studies:
-            if (earlier := first_seen.setdefault(study.name, study)) is not study:
-                raise study.error(
-                    f"it is in both {earlier.table.kind} and {study.table.kind}; keep it in one "
-                    "table"
-                )
-        met = canonical(
-            list(dict.fromkeys(name for study in self._studies for name in study.treatments)),
-            "treatments",
-        )
-        self.reference = (
-            met[0] if reference is None else canonical([str(reference)], "reference")[0]
-        )
-        if self.reference not in met:
-            raise ValueError(
-                f"the reference {reference!r} is not one of the treatments: {listing(met, 30)}"
-            )
-        self.treatments = [self.reference, *(name for name in met if name != self.reference)]
-        """With the reference first."""
-        if len(met) < 2:
-            raise ValueError(
-                f"every arm has the treatment {met[0]}, so there is nothing to compare"
-            )
+        self.studies = _study_names(self._studies)
+        self.treatments = _treatments(self._studies, reference)
+        self.reference = self.treatments[0]
         self._require_connected()
 
     def comparisons(self) -> dict[tuple[str, str], int]:
-        """The number of studies that compare each pair of treatments directly."""
-        return dict(
-            Counter(
-                pair
-                for study in self._studies
-                for pair in combinations(sorted(set(study.treatments)), 2)
-            )
-        )
+        """The direct evidence in the network.
 
-    def _require_connected(self) -> None:
-        neighbours = defaultdict(set)
-        for a, b in self.comparisons():
-            neighbours[a].add(b)
-            neighbours[b].add(a)
-        reached, frontier = set(), {self.reference}
-        while frontier:
-            reached |= frontier
-            frontier = {other for name in frontier for other in neighbours[name]} - reached
-        if apart := [name for name in self.treatments if name not in reached]:
-            study = next(study for study in self._studies if study.treatments[0] in apart)
-            raise study.error(
-                f"the network is disconnected: no chain of trials links {listing(apart)} to "
-                f"{self.reference}"
-            )
-
-    def summary_parts(self) -> list[Part]:
-        kinds = ", ".join(
-            f"{amount} in {kind}"
-            for kind, amount in Counter(study.table.kind for study in self._studies).items()
-        )
-        return [
-            f"Network of {count(len(self.studies), 'study')} ({kinds}) and "
-            f"{count(len(self.treatments), 'treatment')}, "
-            f"with a {self.family} outcome. Reference: {self.reference}."
-        ]
+        Returns
+        -------
+        dict
+            For each pair of treatments that a study compares, in alphabetical order, the number of
+            such studies.
+        """
+        n_studies: Counter[tuple[str, str]] = Counter()
+        for study in self._studies:
+            n_studies.update(combinations(sorted(set(study.treatments)), 2))
+        return dict(n_studies)
 
     def fit(
         self,
@@ -144,76 +123,169 @@ class Network(Summarised):
 
         Parameters
         ----------
+        effects
+            "fixed", or "random" for effects that vary between studies with SD tau.
         tau, sigma
             The between-study SD and the patients' residual SD. If None, they are integrated out.
         covariates, modifiers
             Columns that are prognostic, and columns that also interact with treatment. They are
             centred at their mean over studies, which is where the effects `d[...]` apply.
-        interactions
-            "by_treatment", or "shared" by every treatment but the reference.
         prior_sd, tau_prior_sd
             Of the normal prior on baselines and coefficients, and of tau's half-normal prior. For
             counts they default to 100 and 5, and otherwise to as many times the outcome's scale.
+        interactions
+            "by_treatment", or "shared" by every treatment but the reference.
         n_draws, seed
             For the importance sampling that count networks use.
+        threads
+            By default, every core. The result does not depend on it.
+
+        Returns
+        -------
+        NetworkFit
+            The parameters' summaries, with `leave_out` to cross-validate the model.
+
+        References
+        ----------
+        Dias, Sutton, Ades and Welton (2013). Evidence synthesis for decision making 2: a
+        generalized linear modeling framework for pairwise and network meta-analysis of randomized
+        controlled trials. Medical Decision Making 33, 607-617.
+
+        Phillippo and others (2020). Multilevel network meta-regression for population-adjusted
+        treatment comparisons. Journal of the Royal Statistical Society A 183, 1189-1210.
         """
         effects = one_of("effects", effects, ("fixed", "random"))
-        shared = one_of("interactions", interactions, ("by_treatment", "shared")) == "shared"
-        if effects == "fixed" and tau:
-            raise ValueError(f'effects="fixed" means tau = 0, but tau={tau} was given')
-        if sigma is not None and not any(study.table.kind == "ipd" for study in self._studies):
+        interactions = one_of("interactions", interactions, ("by_treatment", "shared"))
+        if sigma is not None and not any(study.has_patients for study in self._studies):
             raise ValueError("sigma is the residual SD of patient rows, and this network has none")
-        if tau is not None:
-            require_all("tau", known := finite("tau", tau), known >= 0, "zero or positive")
-        spreads = {"sigma": sigma, "prior_sd": prior_sd, "tau_prior_sd": tau_prior_sd}
-        sigma, prior_sd, tau_prior_sd = (
-            None if value is None else float(positive(name, value))
-            for name, value in spreads.items()
+        given = Given(
+            tau=_known_tau(effects, tau),
+            sigma=_positive_or_none("sigma", sigma),
+            prior_sd=_positive_or_none("prior_sd", prior_sd),
+            tau_prior_sd=_positive_or_none("tau_prior_sd", tau_prior_sd),
         )
-        built = design.build(
-            self._studies, self.treatments, _columns(covariates), _columns(modifiers), shared
-        )
-        if (
-            built.centres
-            and (position := _core.unidentified_coefficient(built, threads)) is not None
-        ):
-            raise ValueError(_unidentified(built.coefficients[position]))
-        chosen = priors.choose(
-            self._studies,
-            built,
-            0.0 if effects == "fixed" else None if tau is None else float(tau),
-            sigma,
-            prior_sd,
-            tau_prior_sd,
-        )
-        return NetworkFit.of(
-            self,
-            effects,
-            built,
-            chosen,
-            whole_number("n_draws", n_draws, 100, 10**6),
+        shared = interactions == "shared"
+        terms = Terms(self.treatments, _columns(covariates), _columns(modifiers), shared)
+        design = build_design(self._studies, terms)
+        # Without covariates, being connected is enough.
+        if terms.columns:
+            _require_identified(design, threads)
+        solver = Solver(
+            self.family,
+            design,
+            choose_priors(self._studies, design, given),
+            whole_number("n_draws", n_draws, MIN_DRAWS, MAX_DRAWS),
             seed_value(seed),
-            threads,
         )
+        return fit_model(
+            solver,
+            effects=effects,
+            reference=self.reference,
+            arms=[(study.name, name) for study in self._studies for name in study.treatments],
+            description=repr(self).replace("\n", " "),
+            threads=threads,
+        )
+
+    def summary_parts(self) -> list[Part]:
+        n_by_kind = Counter(study.table.kind for study in self._studies)
+        kinds = ", ".join(f"{amount} in {kind}" for kind, amount in n_by_kind.items())
+        return [
+            f"Network of {count(len(self.studies), 'study')} ({kinds}) and "
+            f"{count(len(self.treatments), 'treatment')}, "
+            f"with a {self.family} outcome. Reference: {self.reference}."
+        ]
+
+    def _require_connected(self) -> None:
+        neighbours = defaultdict(set)
+        for a, b in self.comparisons():
+            neighbours[a].add(b)
+            neighbours[b].add(a)
+        reached, frontier = set(), {self.reference}
+        while frontier:
+            reached |= frontier
+            frontier = {other for name in frontier for other in neighbours[name]} - reached
+        if apart := [name for name in self.treatments if name not in reached]:
+            study = next(study for study in self._studies if study.treatments[0] in apart)
+            raise study.error(
+                f"the network is disconnected: no chain of trials links {listing(apart)} to "
+                f"{self.reference}"
+            )
+
+
+def _family(tables: dict[str, Rows]) -> str:
+    if not tables:
+        raise ValueError("a network needs at least one table: ipd, arms or contrasts")
+    family = family_of(tables["arms"]) if "arms" in tables else "normal"
+    if family != "normal" and len(tables) > 1:
+        raise ValueError(
+            f"{family} arms cannot be combined with patient rows or contrasts; give every study "
+            "as arms"
+        )
+    return family
+
+
+def _study_names(studies: Sequence[Study]) -> list[str]:
+    names = canonical([study.name for study in studies], "studies")
+    kind_of: dict[str, str] = {}
+    for study in studies:
+        if study.name in kind_of:
+            raise study.error(
+                f"it is in both {kind_of[study.name]} and {study.table.kind}; keep it in one table"
+            )
+        kind_of[study.name] = study.table.kind
+    return names
+
+
+def _treatments(studies: Sequence[Study], reference: str | int | None) -> list[str]:
+    """The reference, and then the others as they first appear."""
+    distinct = dict.fromkeys(name for study in studies for name in study.treatments)
+    names = canonical(list(distinct), "treatments")
+    first = names[0] if reference is None else canonical([str(reference)], "reference")[0]
+    if first not in names:
+        raise ValueError(
+            f"the reference {reference!r} is not one of the treatments: {listing(names, 30)}"
+        )
+    if len(names) < 2:
+        raise ValueError(f"every arm has the treatment {first}, so there is nothing to compare")
+    return [first, *(name for name in names if name != first)]
+
+
+def _known_tau(effects: str, tau: float | None) -> float | None:
+    if effects == "fixed" and tau:
+        raise ValueError(f'effects="fixed" means tau = 0, but tau={tau} was given')
+    if tau is None:
+        return 0.0 if effects == "fixed" else None
+    known = finite("tau", tau)
+    require_all("tau", known, known >= 0, "zero or positive")
+    return float(known)
+
+
+def _positive_or_none(name: str, value: float | None) -> float | None:
+    return None if value is None else float(positive(name, value))
 
 
 def _columns(names: str | Sequence[str]) -> list[str]:
-    columns = list(dict.fromkeys(map(key, [names] if isinstance(names, str) else names)))
-    if reserved := {"study", "treatment", "baseline", "y", "r", "diff"}.intersection(columns):
+    """The distinct column names, as a table's header is read."""
+    listed = [names] if isinstance(names, str) else names
+    columns = list(dict.fromkeys(key(name) for name in listed))
+    if reserved := _NOT_COVARIATES.intersection(columns):
         raise ValueError(f"{min(reserved)} cannot be a covariate")
     return columns
 
 
-def _unidentified(coefficient: design.Coefficient) -> str:
-    if coefficient.treatment is None and not coefficient.shared:
-        return (
-            f"the covariate {coefficient.covariate} is not identified: within studies it varies "
-            "only with treatment or other covariates; drop it"
+def _require_identified(design: Design, threads: int | None) -> None:
+    position = _core.unidentified_coefficient(design, threads)
+    if position is None:
+        return
+    treatment, covariate, shared = design.coefficients[position]
+    if treatment is None and not shared:
+        raise ValueError(
+            f"the covariate {covariate} is not identified: within studies it varies only with "
+            "treatment or other covariates; drop it"
         )
-    remedy = "" if coefficient.shared else 'pass interactions="shared", '
-    return (
-        f"the modifier {coefficient.covariate} is not identified for "
-        f"{coefficient.treatment or 'the treatments'}: that "
+    remedy = "" if shared else 'pass interactions="shared", '
+    raise ValueError(
+        f"the modifier {covariate} is not identified for {treatment or 'the treatments'}: that "
         f"needs patient rows, or trials of that treatment at different values of it; {remedy}add "
         "such data or drop it"
     )

@@ -35,7 +35,6 @@ mod importance;
 mod integrate;
 mod math;
 mod models;
-#[allow(missing_docs)]
 pub mod network;
 mod runtime;
 #[allow(missing_docs)]

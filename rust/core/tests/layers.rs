@@ -9,11 +9,11 @@ const LAYERS: [(&str, u8); 10] = [
     ("draws", 2),
     ("text", 2),
     ("importance", 3),
-    ("integrate", 3),
-    ("estimate", 4),
-    ("models", 4),
-    ("network", 5),
-    ("study", 5),
+    ("integrate", 4),
+    ("estimate", 5),
+    ("models", 5),
+    ("network", 6),
+    ("study", 6),
 ];
 
 /// The names that may be taken from the crate's root, and the folders that define them. Any other

@@ -1,23 +1,29 @@
 """The rows of one trial table, with checks that name the study and the row."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._base.text import listing
-from .._base.types import Flags, Floats, Indices
-from ..sources.files.names import canonical
-from ..sources.files.sheet import open_sheet
+from ... import _core
+from ..._base.text import listing
+from ..._base.types import Flags, Floats, Indices
+from ...sources.files.names import canonical
+from ...sources.files.sheet import TableLike, open_sheet
 
 _COUNTS = ("r", "n")
+"""The columns in which 1,234 can only mean thousands."""
+_EXACT_WHOLE_LIMIT = 2**53
+"""From here on a float skips whole numbers."""
 
 
 class Rows:
-    def __init__(self, table: Any, kind: str) -> None:
+    """A table's study and treatment labels, and the columns of numbers that have been loaded."""
+
+    def __init__(self, table: TableLike, kind: str) -> None:
         self.kind = kind
+        """Which argument of `Network` it was: "ipd", "arms" or "contrasts"."""
         self.sheet = open_sheet(table, kind, ("study", "treatment"))
+        # An error about the studies' own names has no study to name.
         self.studies: list[str] = []
         self.studies, self.study_of = self.labels("study")
         if not self.studies:
@@ -29,24 +35,25 @@ class Rows:
         return len(self.study_of)
 
     def labels(self, column: str) -> tuple[list[str], Indices]:
-        """A column's distinct names in order of first appearance, and each row's position among
-        them.
-        """
+        """A column's distinct names as they first appear, and each row's position among them."""
         texts, codes = self.sheet.texts(column)
         tidy = canonical(texts, f"{column} names in {self.sheet.name}")
-        self.refuse(
-            np.array(list(map(_core.is_missing_name, tidy)), bool)[codes],
-            f"the {column} is missing; fill in every row",
-        )
+        is_missing = np.array([_core.is_missing_name(name) for name in tidy], bool)
+        self.refuse(is_missing[codes], f"the {column} is missing; fill in every row")
+        # Tidying can make two texts one name.
         position = {name: at for at, name in enumerate(tidy)}
         codes = np.array([position[name] for name in tidy], np.intp)[codes]
         first_rows, positions = by_first_appearance(codes)
         return [tidy[at] for at in codes[first_rows]], positions
 
+    def treatment(self, row: int) -> str:
+        return self.treatments[int(self.treatment_of[row])]
+
     def has(self, *columns: str) -> bool:
         return set(columns) <= set(self.sheet.columns)
 
     def needs(self, layouts: str) -> ValueError:
+        """The error for a table that has none of these sets of columns."""
         return ValueError(
             f"{self.sheet.name} needs the columns {layouts}; it has "
             f"{listing(self.sheet.columns, 20)}"
@@ -54,11 +61,11 @@ class Rows:
 
     def load(self, columns: Sequence[str]) -> None:
         """Reads the columns that exist together, so that they share one decimal mark."""
-        self.columns |= self.sheet.numbers(
-            [name for name in dict.fromkeys([*self.columns, *columns]) if self.has(name)], _COUNTS
-        )
+        wanted = dict.fromkeys([*self.columns, *columns])
+        self.columns |= self.sheet.numbers([name for name in wanted if self.has(name)], _COUNTS)
 
     def optional(self, column: str) -> Floats:
+        """A loaded column, or NaN in every row."""
         return self.columns.get(column, np.full(len(self), np.nan))
 
     def checked(
@@ -69,6 +76,7 @@ class Rows:
         *,
         where: Flags | bool = True,
     ) -> Floats:
+        """A loaded column. In the rows `where`, it must be finite and meet the rule."""
         values = self.optional(column)
         self.refuse(np.isnan(values) & where, f"{column} is missing")
         bad = ~(np.isfinite(values) & holds(values)) & where
@@ -79,14 +87,14 @@ class Rows:
         return self.checked(column, "positive", lambda values: values > 0, where=where)
 
     def whole(self, column: str, minimum: int, *, where: Flags | bool = True) -> Floats:
-        return self.checked(
-            column,
-            f"a whole number from {minimum}",
-            lambda values: (values >= minimum) & (values == np.floor(values)) & (values < 2**53),
-            where=where,
-        )
+        def holds(values: Floats) -> Flags:
+            is_whole: Flags = values == np.floor(values)
+            return is_whole & (values >= minimum) & (values < _EXACT_WHOLE_LIMIT)
+
+        return self.checked(column, f"a whole number from {minimum}", holds, where=where)
 
     def refuse(self, bad: Flags, problem: str) -> None:
+        """Raises for the first row that is `bad`."""
         if bad.any():
             raise self.error(int(bad.argmax()), problem)
 

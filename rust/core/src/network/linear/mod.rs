@@ -1,0 +1,40 @@
+//! Arm means as a Gaussian linear model in beta, at given tau and sigma.
+//!
+//! It is the whole model for continuous outcomes. For any outcome, it shows which coefficients the
+//! studies determine.
+
+mod block;
+mod means;
+mod patients;
+mod solved;
+mod structure;
+
+pub use means::{Means, Reported};
+pub use patients::{Covariate, Patients};
+pub(super) use solved::{Part, Solved};
+pub(super) use structure::{Anchored, by_anchor};
+
+use super::Priors;
+
+/// What a model is built for.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    /// Without priors everything is flat, which shows what the data alone determine.
+    pub priors: Option<&'a Priors>,
+    pub tau: f64,
+    pub sigma: f64,
+    /// The position among each study's arms of the one that the others are differences from. It
+    /// cannot be held out.
+    pub anchor: usize,
+}
+
+impl Setting<'_> {
+    pub fn flat(anchor: usize) -> Self {
+        Self { priors: None, tau: 1.0, sigma: 1.0, anchor }
+    }
+}
+
+/// For a few coefficients, where vectors would not pay.
+fn dot(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(a, b)| a * b).sum()
+}
