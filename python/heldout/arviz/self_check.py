@@ -12,9 +12,7 @@ _TOLERANCE = 1e-7
 _DIMS = ("chain", "draw")
 
 
-@cache
-def require_agreement() -> None:
-    """Runs once. It raises RuntimeError, and is then tried again at the next call."""
+def _require_agreement() -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -25,6 +23,10 @@ def require_agreement() -> None:
             f"was not enabled ({type(error).__name__}: {' '.join(str(error).split())[:200]}). "
             "ArviZ works as before; call heldout.loo directly, or upgrade heldout"
         ) from error
+
+
+require_agreement = cache(_require_agreement)
+"""Runs once, unless it raises RuntimeError: then it is tried again at the next call."""
 
 
 def _compare() -> None:

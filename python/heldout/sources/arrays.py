@@ -37,14 +37,16 @@ def count_draw_axes(shape: tuple[int, ...], name: str, allow_vector: bool = Fals
 
 
 def unlabelled(reader: Reader, shape: tuple[int, ...], n_draw_axes: int) -> Source:
-    return Source(reader, _by_convention(reader.name, shape, n_draw_axes))
+    return Source(reader, _described(reader.name, shape, n_draw_axes))
 
 
-@lru_cache(maxsize=16)
-def _by_convention(name: str, shape: tuple[int, ...], n_draw_axes: int) -> Description:
-    """Cached, since building it takes as long as scoring a small matrix does."""
+def _describe(name: str, shape: tuple[int, ...], n_draw_axes: int) -> Description:
     draws, observations = Draws(shape[:n_draw_axes]), Layout.of_shape(shape[n_draw_axes:])
     return Description(name, draws, observations, may_be_transposed=True)
+
+
+_described = lru_cache(maxsize=16)(_describe)
+"""Building a description takes as long as scoring a small matrix does."""
 
 
 def from_array(values: Foreign, name: str, allow_vector: bool = False) -> Source:

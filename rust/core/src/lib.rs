@@ -31,7 +31,6 @@
 mod draws;
 mod estimate;
 mod importance;
-#[allow(missing_docs)]
 mod integrate;
 mod math;
 mod models;

@@ -49,7 +49,7 @@ proptest! {
     fn damaged_stan_rows_never_panic(text in "[0-9,,,,,.eE+# \r\nnaif\u{e9}-]{0,400}", first in 0..90_usize, gap in 1..90_usize) {
         for line in draw_lines(&Runner::default(), text.as_bytes())? {
             let (n_columns, mut output) = (line.text.split(|&byte| byte == b',').count(), [0.0; 2]);
-            if parse(&Runner::default(), &[line], n_columns, &[first, first + gap], &mut output).is_ok() {
+            if parse(&Runner::default(), std::slice::from_ref(&line), n_columns, &[first, first + gap], &mut output).is_ok() {
                 let cell = line.text.split(|&byte| byte == b',').nth(first + gap).unwrap();
                 prop_assert_eq!(output[1].to_bits(), str::from_utf8(cell)?.trim().parse::<f64>()?.to_bits());
             }

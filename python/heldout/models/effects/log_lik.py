@@ -107,17 +107,18 @@ def integrated_log_lik(
 
 
 def _responses(y: ObservedLike, about: Description) -> Floats:
-    values = aligned_numbers("y", _observed_beside_eta(y, about.variables), about.observations)
+    values = aligned_numbers("y", _observed_beside_eta(y, about), about.observations)
     return finite("y", values, "observation").copy()
 
 
-def _observed_beside_eta(y: ObservedLike, names: tuple[str, ...]) -> object:
+def _observed_beside_eta(y: ObservedLike, about: Description) -> object:
     """Eta may be named after its outcome, but is more often called something like mu."""
+    names, n_obs = about.variables, about.observations.size
     if len(names) > 1:
-        return observed_in(y, names)
+        return observed_in(y, names, n_obs)
     with suppress(ValueError):
-        return observed_in(y, names)
-    return observed_in(y, ())
+        return observed_in(y, names, n_obs)
+    return observed_in(y, (), n_obs)
 
 
 def _per_observation(name: str, given: object, about: Description) -> Floats:

@@ -9,6 +9,7 @@ use rand_distr::Exp1;
 use crate::estimate::pointwise::check_pointwise;
 use crate::math::linalg;
 use crate::math::simd::add_scaled;
+use crate::math::special::softmax;
 use crate::math::total;
 use crate::runtime::memory::filled;
 use crate::runtime::random;
@@ -111,13 +112,4 @@ impl Differences {
         }
         Ok(sum)
     }
-}
-
-/// Weights proportional to exp(score). At least one score must be finite.
-pub(crate) fn softmax(mut scores: Vec<f64>) -> Vec<f64> {
-    let best = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    scores.iter_mut().for_each(|score| *score = (*score - best).exp());
-    let total: f64 = scores.iter().sum();
-    scores.iter_mut().for_each(|score| *score /= total);
-    scores
 }

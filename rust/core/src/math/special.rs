@@ -18,6 +18,15 @@ pub fn normal_cdf(z: f64) -> f64 {
     0.5 * libm::erfc(-z * FRAC_1_SQRT_2)
 }
 
+/// Weights proportional to exp(score). At least one score must be finite.
+pub fn softmax(mut scores: Vec<f64>) -> Vec<f64> {
+    let best = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    scores.iter_mut().for_each(|score| *score = (*score - best).exp());
+    let total: f64 = scores.iter().sum();
+    scores.iter_mut().for_each(|score| *score /= total);
+    scores
+}
+
 pub fn normal_log_density(residual: f64, variance: f64) -> f64 {
     -0.5 * (LN_2PI + variance.ln() + residual * residual / variance)
 }

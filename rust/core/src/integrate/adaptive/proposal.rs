@@ -16,6 +16,7 @@ use crate::integrate::laplace::Laplace;
 use crate::integrate::lattice::{Lattice, Node};
 use crate::math::linalg;
 use crate::math::simd::{LANES, add_scaled};
+use crate::math::special::softmax;
 use crate::runtime::memory::filled;
 use crate::runtime::random;
 use crate::{Result, Runner, invalid};
@@ -135,13 +136,10 @@ impl<const N: usize> Proposal<N> {
 
 /// Gives each node whole vectors of draws, and at least one.
 fn allocate<const N: usize>(nodes: &[Node<N>], n_draws: usize) -> Vec<Stratum<N>> {
-    let log_shares = nodes.iter().map(|node| TEMPERING * node.log_mass);
-    let highest = log_shares.clone().fold(f64::NEG_INFINITY, f64::max);
-    let shares: Vec<f64> = log_shares.map(|log_share| (log_share - highest).exp()).collect();
-    let total: f64 = shares.iter().sum();
+    let shares = softmax(nodes.iter().map(|node| TEMPERING * node.log_mass).collect());
     let (mut strata, mut start) = (Vec::new(), 0);
     for (node, share) in nodes.iter().zip(shares) {
-        let n_vectors = (share / total * n_draws as f64 / LANES as f64).round() as usize;
+        let n_vectors = (share * n_draws as f64 / LANES as f64).round() as usize;
         let end = start + LANES * n_vectors.max(1);
         strata.push(Stratum { scales: node.scales, points: start..end });
         start = end;

@@ -6,8 +6,6 @@
 //! curvature at the mode, and the likelihood's own features, which are about one unit of the link
 //! scale wide.
 
-#![warn(missing_docs)]
-
 mod effect;
 pub mod family;
 pub(crate) mod group;
