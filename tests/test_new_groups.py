@@ -329,3 +329,14 @@ def test_sleep_study():
     assert ho.predictive_error(x, y, source).rmse == pytest.approx(49.6, abs=0.5)
     with pytest.raises(ValueError, match="eta seems to include"):
         ho.integrated_log_lik("normal", y, draws @ design.T, **options)
+
+
+def test_errors_are_flagged_where_a_new_groups_mean_is_unreliable():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(12), 4)
+    y, eta = rng.poisson(3, 48), rng.normal(1, 0.05, (2000, 1)) + np.zeros(48)
+    source = ho.integrated_log_lik("poisson", y, eta, tau=3, group=group, check_eta=False)
+    with pytest.warns(ho.ReliabilityWarning):
+        errors, means = ho.predictive_error(None, y, source), ho.expectation(None, source)
+    assert not ho.loo(source).flagged.any()
+    assert errors.flagged.mean() > 0.5
+    np.testing.assert_array_equal(errors.pareto_k, means.pareto_k)

@@ -130,14 +130,32 @@ def test_values_per_group_pair_by_the_groups_labels():
 def test_row_numbers_are_not_taken_for_labels():
     """A model of a shuffled frame, whose columns are then passed in that same order."""
     group, want = pd.Series(GROUP.ravel(), ORDER), ho.loo(FLAT, group=GROUP.ravel())
-    for log_lik in (FLAT, along(FLAT), along(FLAT, "y_dim_0", y_dim_0=range(12))):
+    for log_lik in (FLAT, along(FLAT)):
         assert_identical(ho.loo(log_lik, group=group), want)
     assert_identical(ho.loo(along(FLAT, obs=IDS), group=group), want)
-    for log_lik in (along(FLAT, obs=range(12)), pd.DataFrame(FLAT[0])):
+    numbered = [along(FLAT, dim, **{dim: range(12)}) for dim in ("obs", "y_dim_0", "__obs__")]
+    for log_lik in (*numbered, pd.DataFrame(FLAT[0])):
         with pytest.raises(ValueError, match="may be mere positions"):
             ho.loo(log_lik, group=group)
     table = ho.compare({"a": ho.loo(FLAT), "b": ho.loo(along(FLAT, obs=ORDER))})
     assert (table.se_diff[1], "by position" in table.cautions[-1]) == (0, True)
+
+
+def test_the_observed_values_of_a_trace_settle_the_order_of_y():
+    rows = {"__obs__": range(12)}
+    groups = {
+        "log_likelihood": along(FLAT, "__obs__", **rows),
+        "posterior_predictive": along(FLAT_X, "__obs__", **rows),
+        "observed_data": xr.DataArray(Y.ravel(), rows),
+    }
+    trace = xr.DataTree.from_dict({name: own.to_dataset(name="y") for name, own in groups.items()})
+    fitted_shuffled, shuffled_later = pd.Series(Y.ravel(), ORDER), pd.Series(Y.ravel()).iloc[ORDER]
+    for y in (fitted_shuffled, shuffled_later.sort_index()):
+        np.testing.assert_array_equal(ho.loo_pit(trace, y, trace).value, PIT)
+    with pytest.raises(ValueError, match="may be mere positions"):
+        ho.loo_pit(trace, shuffled_later, trace)
+    with pytest.raises(ValueError, match="in another order"):
+        ho.loo_pit(trace, shuffled_later.to_numpy(), trace)
 
 
 def test_coordinates_beside_a_default_index_identify_the_observations():

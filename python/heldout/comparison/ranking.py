@@ -107,7 +107,7 @@ def compare(
         stacking_gap=weighed.stacking_gap,
         methods=np.array([model.method for model in each]),
         n_flagged=np.array([model.flagged.sum() for model in each]),
-        n_refitted=n_refitted if n_refitted.any() else None,
+        n_refitted=n_refitted,
         unit=each[0].unit,
         labels=aligned.labels,
         elpd_i=by_model.T,

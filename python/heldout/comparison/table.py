@@ -40,14 +40,14 @@ class Comparison(Versioned, Summarised):
     """Units x models, aligned by label."""
     cautions: tuple[str, ...]
     n_refitted: Array | None = None
-    """How many of each model's units were scored by a refit. None if no model has any."""
+    """How many of each model's units were scored by a refit. None if that was not stored."""
 
     def _numbers(self) -> dict[str, Array]:
         return {name: values for name in _NUMBERS if (values := getattr(self, name)) is not None}
 
     def to_frame(self) -> Foreign:
         """A pandas DataFrame with one row per model."""
-        refitted = np.zeros_like(self.n_flagged) if self.n_refitted is None else self.n_refitted
+        refitted = np.nan if self.n_refitted is None else self.n_refitted
         extra = {"method": self.methods, "n_flagged": self.n_flagged, "n_refitted": refitted}
         return import_extra("pandas", None).DataFrame(self._numbers() | extra, index=self.names)
 

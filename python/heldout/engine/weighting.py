@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._base.arguments import require_all
+from .._base.extras import is_series
 from .._base.types import Array, Flags, Floats, Group, Indices
 from ..results.alignment import aligned_numbers, pair_argument
 from ..results.labels import Mismatch
@@ -60,6 +61,8 @@ class WeightedColumns:
         threads: int | None,
     ) -> None:
         self.units, self._log_lik, self._group_of, _ = held_out(source, group)
+        self.is_new_group = bool(source.description.effects)
+        """Whether the weights are for groups whose own effects are drawn anew."""
         self._tails = Tails.of(source.description, self.units.layout, r_eff)
         self._tails.rule(source.n_draws, len(self.units))  # Checks r_eff as a whole.
         self.cautions = (*source.description.cautions, *self._tails.cautions(source.n_draws))
@@ -83,6 +86,8 @@ class WeightedColumns:
             if is_by_position and not self.layout.is_labelled and not own.is_bare
             else self.layout
         )
+        has_observations = self.layout is self.units.observations
+        self._fitted_y = source.description.observed if has_observations else None
         self._names_for_y = [source.description.variables, x.description.variables]
         widths = (self._log_lik.block_width(), self._x.block_width())
         self._width, self._threads = min(widths) if chunk_size is None else chunk_size, threads
@@ -94,8 +99,16 @@ class WeightedColumns:
     def observed(self, y: object) -> Floats:
         """The argument y, with one value per column of x."""
         given = observed_in(y, next(filter(None, self._names_for_y), ()), self.layout.size)
+        fitted = self._fitted_y
+        if fitted is not None and is_series(given) and np.array_equal(np.asarray(given), fitted):
+            given = fitted  # Whatever its index may mean, it is in the right order.
         values = aligned_numbers("y", given, self._layout_for_y, "column of x")
         require_all("y", values, np.isfinite(values), "finite", "observation")
+        if fitted is not None and _is_reordering(values, fitted):
+            raise ValueError(
+                "y holds the observed values of log_lik in another order. Pass them in the order "
+                "that was fitted, or pass the trace as y"
+            )
         return values
 
     def summarise(
@@ -157,6 +170,10 @@ class WeightedColumns:
             block = self._log_lik.block(columns, self._threads)
             adder.push(block, columns.start, sums, self._threads)
         return sums
+
+
+def _is_reordering(first: Floats, second: Floats) -> bool:
+    return not np.array_equal(first, second) and np.array_equal(np.sort(first), np.sort(second))
 
 
 def _pair_columns(units: Units, x: Source) -> tuple[Layout, Pairing]:

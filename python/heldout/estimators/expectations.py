@@ -158,7 +158,9 @@ def predictive_error(
     """
     weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
     draws = weighting.prepare(x, log_lik, _required(y))
-    found = draws.columns.summarise("crps", y=draws.y)
+    # Under a log link, a new group's effect can give its predictions too heavy a tail to average.
+    summary = "diagnosed_crps" if draws.columns.is_new_group else "crps"
+    found = draws.columns.summarise(summary, y=draws.y)
     prediction, crps_i = found.values
     errors, unit_of = prediction - draws.y, draws.columns.unit_of
     squared = _mean_error(errors**2, unit_of)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.formats import Versioned, public
 from .._base.text import Part, Summarised, Table, count, number
-from .._base.types import Array, Flags, Floats
+from .._base.types import Array, Flags, Floats, Indices
 from ..results.reliability import weight_concerns
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ class Weighted(Versioned, Summarised):
     """The columns whose chains disagree or have barely moved. None if there are none."""
     cautions: tuple[str, ...] = field(default=(), kw_only=True)
     """Doubts about the input as a whole."""
+    unit_of: Indices | None = field(default=None, kw_only=True)
+    """The group that was held out for each column. None if each column is its own unit."""
 
     @property
     def flagged(self) -> Flags:

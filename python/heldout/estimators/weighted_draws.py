@@ -36,6 +36,7 @@ class WeightedDraws(NamedTuple):
             self.columns.units.noun,
             unmixed=unless_none(found.unmixed),
             cautions=(*self.cautions, *self.columns.cautions),
+            unit_of=self.columns.unit_of,
         )
         warn_unreliable(*shared.concerns())
         return shared

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.arguments import floats, require_all
 from .._base.text import count, listing
-from .._base.types import Numbers
+from .._base.types import Floats, Indices, Numbers
 from ..comparison import Comparison, compare
 from ..comparison.inputs import Model
 from ..estimators.psis import Psis
@@ -127,7 +127,8 @@ def plot_differences(
 def plot_pit(pit: Numbers, *, ax: Axes | None = None) -> Axes:
     """The distribution function of LOO-PIT values, minus the uniform one.
 
-    The band holds 95% of such curves for independent uniform values (Kolmogorov's limit).
+    The band holds 95% of such curves for independent uniform values (Kolmogorov's limit). For a
+    result of `loo_pit` with groups held out, it is widened by how alike each group's values are.
     """
     values = floats("pit", pit).ravel()
     require_all("pit", values, (values >= 0) & (values <= 1), "between 0 and 1")
@@ -136,8 +137,8 @@ def plot_pit(pit: Numbers, *, ax: Axes | None = None) -> Axes:
     ax, grid = axes(ax), np.linspace(0, 1, _PIT_STEPS + 1)
     step_of = np.ceil(values * _PIT_STEPS).astype(np.intp)
     below = np.bincount(step_of, minlength=len(grid)).cumsum() / len(values)
-    # Stephens' finite-sample form of the 95% point.
-    limit = 1.358 / (math.sqrt(len(values)) + 0.12 + 0.11 / math.sqrt(len(values)))
+    root = math.sqrt(_n_independent(values, pit.unit_of if isinstance(pit, Weighted) else None))
+    limit = 1.358 / (root + 0.12 + 0.11 / root)  # Stephens' finite-sample form of the 95% point.
     ax.fill_between(
         grid,
         np.maximum(-limit, -grid),
@@ -150,3 +151,16 @@ def plot_pit(pit: Numbers, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="LOO-PIT", ylabel="ECDF minus uniform", xlim=(0, 1))
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
+
+
+def _n_independent(values: Floats, group_of: Indices | None) -> float:
+    """How many independent values would give their mean the same variance, and at most all."""
+    if group_of is None:
+        return len(values)
+    deviations = values - values.mean()
+    by_group = np.bincount(group_of, deviations)
+    if len(by_group) == 1 or not deviations.any():
+        return len(by_group)
+    if_grouped = (by_group**2).sum() * len(by_group) / (len(by_group) - 1)
+    design_effect = float(if_grouped / (deviations**2).sum())
+    return len(values) / max(design_effect, 1)

@@ -280,10 +280,8 @@ def _by_row_numbers(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
     if first.size != second.size:
         # Row numbers can look up a chosen subset, but mere positions cannot choose one.
         return None if first.counts else Pairing(order, by_label=True)
-    if counting[0].automatic and counting[0].name:
-        return None  # A library numbered that dimension, knowing nothing of the other's labels.
     raise Ambiguous(
         "one is labelled 0, 1, 2 and so on, which may be mere positions, and the other has those "
-        "labels in another order. Sort that one to pair by label, or drop its labels to pair by "
-        "position"
+        "labels in another order. Sort that one to pair by label (.sort_index() for a Series), or "
+        "drop its labels (.to_numpy()) if it is already in the order that was fitted"
     )

@@ -46,6 +46,11 @@ def diagnostics(result: Estimates) -> list[Part]:
         parts.append(f"Monte Carlo SE of elpd: {mcse}. {_r_eff(result)}".strip())
     if len(refitted := result.labels[result.refitted]):
         parts.append(f"{count(len(refitted), noun)} scored by a refit: {listing(refitted)}.")
+    if len(refitted) and result.refit_draws is None:
+        parts.append(
+            "Those refits were stored without a diagnostic. To check them, call "
+            "result.refit(fn, units=result.refitted)."
+        )
     if len(left_out := result.labels[~result.estimable]):
         parts.append(
             f"{count(len(left_out), noun)} not estimable from the other data, and left out of the "

@@ -50,6 +50,7 @@ fn summarise<'py>(
         ("quantile", Some(probabilities), _) => Summary::Quantiles(probabilities.as_slice()?),
         ("pit", _, Some(y)) => Summary::Pit { y: y.as_slice()?, seed },
         ("crps", _, Some(y)) => Summary::MeanAndCrps { y: y.as_slice()? },
+        ("diagnosed_crps", _, Some(y)) => Summary::DiagnosedMeanAndCrps { y: y.as_slice()? },
         _ => return Err(PyValueError::new_err(format!("{kind:?} is unknown or lacks its values"))),
     };
     let x = x.matrix()?;

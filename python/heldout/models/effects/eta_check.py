@@ -38,7 +38,8 @@ _MESSAGE = (
     "than effects with SD tau allow, and each group's level varies over the draws as its effect "
     "would. Integrating would count the effect twice, and the elpd would be too high. Build eta "
     "from the shared parameters only. Bambi's mu includes the effects, unless it comes from "
-    "model.predict(..., include_group_specific=False). If eta is right, pass check_eta=False"
+    "model.predict(..., include_group_specific=False), and needs its log or logit taken if the "
+    "model has that link. If eta is right, pass check_eta=False"
 )
 
 

@@ -44,6 +44,11 @@ pub enum Summary<'a> {
         /// The observed value of each column.
         y: &'a [f64],
     },
+    /// The same, with a k that also covers the tails of x, as that of [`Summary::Mean`] does.
+    DiagnosedMeanAndCrps {
+        /// The observed value of each column.
+        y: &'a [f64],
+    },
 }
 
 impl Summary<'_> {
@@ -52,8 +57,12 @@ impl Summary<'_> {
         match self {
             Self::Mean | Self::Variance | Self::Pit { .. } => 1,
             Self::Quantiles(probabilities) => probabilities.len(),
-            Self::MeanAndCrps { .. } => 2,
+            Self::MeanAndCrps { .. } | Self::DiagnosedMeanAndCrps { .. } => 2,
         }
+    }
+
+    fn diagnoses_x(&self) -> bool {
+        matches!(self, Self::Mean | Self::Variance | Self::DiagnosedMeanAndCrps { .. })
     }
 }
 
@@ -123,7 +132,9 @@ pub fn summarise(
 ) -> Result<Summaries> {
     let (level, n_columns) = (runner.level, x.n_columns());
     let y_len = match summary {
-        Summary::Pit { y, .. } | Summary::MeanAndCrps { y } => y.len(),
+        Summary::Pit { y, .. }
+        | Summary::MeanAndCrps { y }
+        | Summary::DiagnosedMeanAndCrps { y } => y.len(),
         _ => n_columns,
     };
     if (x.n_draws(), n_columns, n_columns) != (log_lik.n_draws(), log_lik.n_columns(), y_len) {
@@ -191,17 +202,11 @@ fn summarise_column<S: Simd>(
         simd::exp_in_place(simd, weights);
     }
     let mut k = smoothed.pareto_k;
+    let squared = matches!(summary, Summary::Variance);
     match summary {
         Summary::Mean | Summary::Variance => {
             let moments = weighted::mean_and_variance(simd, x, weights);
-            let squared = matches!(summary, Summary::Variance);
             output.values[0] = if squared { moments.variance } else { moments.mean };
-            // With equal weights it is a plain average, which has no importance sampling to fail.
-            let integrand = Integrand::new(&of_x, squared);
-            if k.is_finite() && integrand.has_three_values(x) {
-                integrand.times_raw_ratios(simd, x, log_lik, of_log_lik.min);
-                k = k.max(psis::both_tails_k(simd, kernel, x, tail.len));
-            }
         }
         Summary::Quantiles(probabilities) => {
             let order = stable_order(simd, sorter, x);
@@ -219,10 +224,18 @@ fn summarise_column<S: Simd>(
             let uniform = || random::stream(seed, (first + index) as u64).random();
             output.values[0] = weighted::pit(simd, x, weights, y[index], uniform);
         }
-        Summary::MeanAndCrps { y } => {
+        Summary::MeanAndCrps { y } | Summary::DiagnosedMeanAndCrps { y } => {
             let order = stable_order(simd, sorter, x);
             let scored = weighted::mean_and_crps(x, weights, order, y[index]);
             (output.values[0], output.values[1]) = (scored.mean, scored.crps);
+        }
+    }
+    // With equal weights it is a plain average, which has no importance sampling to fail.
+    if summary.diagnoses_x() && k.is_finite() {
+        let integrand = Integrand::new(&of_x, squared);
+        if integrand.has_three_values(x) {
+            integrand.times_raw_ratios(simd, x, log_lik, of_log_lik.min);
+            k = k.max(psis::both_tails_k(simd, kernel, x, tail.len));
         }
     }
     output.pareto_k = k;
