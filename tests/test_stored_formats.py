@@ -110,3 +110,13 @@ def test_a_study_folder_resumes_without_running_again(tmp_path, monkeypatch):
     out = shutil.copytree(FOLDER / "study", tmp_path / "study")
     want = json.loads((out / "decision.json").read_text())
     assert_holds(ho.run_study(out, **want["plan"]).decision, want)
+
+
+def test_a_stored_refit_says_that_it_has_no_diagnostic():
+    refitted = [own for own in every_kind()["results"].values() if own.refitted.any()]
+    assert refitted
+    for result in refitted:
+        assert "without a diagnostic" in str(result)
+        checked = result.refit(lambda _: np.linspace(-2, -1, 500), units=result.refitted)
+        assert "without a diagnostic" not in str(checked)
+        assert np.isfinite(checked.pareto_k[result.refitted]).all()

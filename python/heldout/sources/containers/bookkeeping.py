@@ -124,8 +124,8 @@ def observation_columns(
     ignored = {at for at in positions if _holds_weights(frame, at)}
     for at in ignored:
         refuse_weights(frame.column(at), frame.names[at], where)
-    for at in sorted(candidates - ignored):
-        values = frame.column(at)
+    doubtful = sorted(candidates - ignored)
+    for at, values in zip(doubtful, frame.columns(doubtful), strict=True):
         if values.dtype.kind not in "iufb" or not _are_counts(values):
             continue
         if _are_row_numbers(values):

@@ -26,7 +26,7 @@ from .bookkeeping import (
 )
 from .container import Container
 from .data_table import DataTable
-from .elements import element, elements_of, variables_of
+from .elements import elements_of, variables_of
 from .frames import Frame
 from .long_table import LongTable, joint_codes
 
@@ -75,10 +75,7 @@ class _WideTable(Container):
         mention = re.compile(LOG_LIK.usual_names, re.IGNORECASE).search
         n_mentions = sum(mention(name) is not None for name in names)
         # pandas reads a repeated name a as a, a.1 and a.2, and no variable is also its own element.
-        whole = set(names)
-        has_elements = any(
-            element(self._frame.names[at]).variable not in whole for at in self._columns
-        )
+        has_elements = not set(names).issuperset(self._variables)
         return n_mentions in (0, len(names)) and not has_elements
 
     def _refuse_other_tables(self, is_plain: bool) -> None:

@@ -15,7 +15,11 @@ from ...results.layout import Axis, Layout
 from ..roles import LOG_LIK, PREDICTIONS
 
 _ELEMENT = re.compile(r"(?![-+]?[\d.]+$)(.+?)(?:\[([^\]]*)\]|((?:\.+\d+)+)\.?)")
-_NUMBERED = re.compile(r"(.+?)_?(\d+(?:_\d+)*)")
+_NUMBERED = re.compile(
+    rf"(?P<variable>{LOG_LIK.usual_names}|{PREDICTIONS.usual_names})_?(?P<index>\d+(_\d+)*)",
+    re.IGNORECASE,
+)
+"""Such as log_lik_3. Under any other name, a column that ends in a number is a whole variable."""
 
 
 class Element(NamedTuple):
@@ -29,11 +33,11 @@ def element(column: object) -> Element:
         # ArviZ's frames name a column (group, variable[position], label).
         return Element(column[0], ",".join(map(str, column[2:] or column[1:])))
     name = str(column).strip()
-    if found := _ELEMENT.fullmatch(name):
+    # The pattern is slow to fail, and a table may have a million columns.
+    if ("[" in name or "." in name) and (found := _ELEMENT.fullmatch(name)):
         return Element(found[1], found[2] if found[3] is None else found[3])
-    found = _NUMBERED.fullmatch(name)
-    if found and (LOG_LIK.claims(found[1]) or PREDICTIONS.claims(found[1])):
-        return Element(found[1], found[2])
+    if found := _NUMBERED.fullmatch(name):
+        return Element(found["variable"], found["index"])
     return Element(name, None)
 
 

@@ -25,9 +25,12 @@ class Frame:
         """Its values, of whatever type."""
         raise NotImplementedError
 
+    def columns(self, positions: list[int]) -> list[Array]:
+        return [self.column(at) for at in positions]
+
     def numbers(self, positions: list[int]) -> Array:
         """Rows x these columns. A missing value is NaN."""
-        return np.array([self.column(at) for at in positions]).T
+        return np.array(self.columns(positions)).T
 
     def integer_columns(self) -> list[int]:
         """Those that are stored as whole numbers."""
@@ -110,15 +113,12 @@ class ParquetFrame(_ArrowColumns):
             self._metadata = file.metadata
             super().__init__(file.schema_arrow, file.metadata.num_rows)
 
-    def _read(self, positions: list[int]) -> list[Array]:
+    def columns(self, positions: list[int]) -> list[Array]:
         with self._open(self._path, metadata=self._metadata) as file:
             return list(map(np.asarray, file.read([self.names[at] for at in positions]).columns))
 
     def column(self, position: int) -> Array:
-        return self._read([position])[0]
-
-    def numbers(self, positions: list[int]) -> Array:
-        return np.array(self._read(positions)).T
+        return self.columns([position])[0]
 
 
 def frame_of(table: Foreign) -> Frame:

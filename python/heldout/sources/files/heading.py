@@ -48,7 +48,7 @@ class Heading(NamedTuple):
 
 def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
     """None if no line has the required names."""
-    for at, line in enumerate(lines):
+    for at, line in enumerate(lines if expected.required or expected.known else ()):
         names = set(map(key, line.cells))
         if names.issuperset(expected.required) if expected.required else names & {*expected.known}:
             return Heading(line, at + 1)
