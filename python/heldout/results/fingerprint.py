@@ -26,7 +26,8 @@ class Fingerprint(NamedTuple):
         values = np.where(np.isfinite(observed), observed, 0)
         size = np.abs(values).max() or 1.0  # Squares of huge values would overflow.
         centred = values / size - (mean := (values / size).mean())
-        weights = (np.arange(len(values)) * _GOLDEN_RATIO) % 1 - 0.5
+        multiples = np.arange(len(values)) * _GOLDEN_RATIO
+        weights = multiples - np.floor(multiples) - 0.5
         moments = (mean, centred.std(), np.abs(centred).mean(), (weights * centred).mean())
         return cls(*(float(size * moment) for moment in moments))
 
