@@ -28,6 +28,8 @@ def aligned(
     name: str, given: object, lead: Layout, item: str = "observation", what: str = "value"
 ) -> Array:
     """The argument `name` as one entry per item. A mapping gives each variable's entries."""
+    if type(given) is np.ndarray and given.shape == lead.shape and lead.is_bare:
+        return given.reshape(-1)  # The usual case, in which pairing would outlast a small job.
     if isinstance(given, Mapping) and lead.parts:
         return _by_variable(name, given, lead, item, what)
     try:

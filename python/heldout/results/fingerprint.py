@@ -25,10 +25,13 @@ class Fingerprint(NamedTuple):
     def of(cls, observed: Floats) -> "Fingerprint":
         values = np.where(np.isfinite(observed), observed, 0)
         size = np.abs(values).max() or 1.0  # Squares of huge values would overflow.
-        centred = values / size - (mean := (values / size).mean())
-        multiples = np.arange(len(values)) * _GOLDEN_RATIO
+        scaled, n = values / size, len(values)
+        mean = scaled.sum() / n
+        centred = scaled - mean
+        multiples = np.arange(n) * _GOLDEN_RATIO
         weights = multiples - np.floor(multiples) - 0.5
-        moments = (mean, centred.std(), np.abs(centred).mean(), (weights * centred).mean())
+        sd = np.sqrt((centred * centred).sum() / n)
+        moments = (mean, sd, np.abs(centred).sum() / n, (weights * centred).sum() / n)
         return cls(*(float(size * moment) for moment in moments))
 
     def _is_close(self, first: float, second: float) -> bool:
