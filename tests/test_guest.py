@@ -106,8 +106,10 @@ ENDLESS = {
 @linux_only
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_stops_work_that_would_take_hours(name, tmp_path):
+    # A background job inherits an ignored SIGINT, and Python then installs no handler.
+    handler = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     code = (
-        f"{PRELUDE}ho.run_study\ntry:\n print(flush=True); {ENDLESS[name]}\nexcept "
+        f"{PRELUDE}{handler}ho.run_study\ntry:\n print(flush=True); {ENDLESS[name]}\nexcept "
         "KeyboardInterrupt: print('stopped')"
     )
     with subprocess.Popen(

@@ -10,18 +10,21 @@ import click
 from .. import ReliabilityWarning, __version__
 from .._base import progress
 from .._base.text import printable
-from .network import network
 from .scores import compare, loo
-from .study import study
 
 
-@click.group(
-    commands=[loo, compare, network, study],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(commands=[loo, compare], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="heldout")
 def commands() -> None:
     """Bayesian cross-validation that knows which unit was held out."""
+
+
+def _add_other_commands() -> None:
+    from .network import network
+    from .study import study
+
+    commands.add_command(network)
+    commands.add_command(study)
 
 
 def _fail(message: str, status: int = 2) -> NoReturn:
@@ -30,6 +33,9 @@ def _fail(message: str, status: int = 2) -> NoReturn:
 
 
 def main() -> None:
+    # Importing the others takes longer than scoring a small file does.
+    if not commands.commands.keys() & sys.argv[1:2]:
+        _add_other_commands()
     progress.shown.set(True)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the stream's encoding lacks must not cost the whole result.
