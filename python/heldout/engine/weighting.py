@@ -10,7 +10,7 @@ from .. import _core
 from .._base.arguments import require_all
 from .._base.extras import is_series
 from .._base.types import Array, Flags, Floats, Group, Indices
-from ..results.alignment import aligned_numbers, pair_argument
+from ..results.alignment import aligned_numbers, labelled_layouts, pair_argument, require_one_order
 from ..results.labels import Mismatch
 from ..results.layout import Layout
 from ..results.pairing import Pairing, Rules, SizeMismatch
@@ -80,6 +80,7 @@ class WeightedColumns:
         self._x = selected(x.reader, draws, pairing.order)
         # Where only x has labels, they are what y can be paired with.
         own = x.description.columns
+        require_one_order(self.layout, {"x": own, **labelled_layouts(group=group)})
         is_by_position = pairing.order is None and not pairing.by_label
         self._layout_for_y = (
             own
@@ -88,6 +89,7 @@ class WeightedColumns:
         )
         has_observations = self.layout is self.units.observations
         self._fitted_y = source.description.observed if has_observations else None
+        self._group, self._other_outcomes = group, source.description.other_outcomes
         self._names_for_y = [source.description.variables, x.description.variables]
         widths = (self._log_lik.block_width(), self._x.block_width())
         self._width, self._threads = min(widths) if chunk_size is None else chunk_size, threads
@@ -98,10 +100,12 @@ class WeightedColumns:
 
     def observed(self, y: object) -> Floats:
         """The argument y, with one value per column of x."""
-        given = observed_in(y, next(filter(None, self._names_for_y), ()), self.layout.size)
+        like = next(filter(None, self._names_for_y), ())
+        given = observed_in(y, like, self.layout.size, self._other_outcomes)
         fitted = self._fitted_y
         if fitted is not None and is_series(given) and np.array_equal(np.asarray(given), fitted):
             given = fitted  # Whatever its index may mean, it is in the right order.
+        require_one_order(self._layout_for_y, labelled_layouts(y=given, group=self._group))
         values = aligned_numbers("y", given, self._layout_for_y, "column of x")
         require_all("y", values, np.isfinite(values), "finite", "observation")
         if fitted is not None and _is_reordering(values, fitted):

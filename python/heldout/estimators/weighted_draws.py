@@ -63,7 +63,9 @@ class Weighting:
             return self._own(source, source, y)
         variables = source.description.variables
         taken = variables if is_same_input(x, log_lik) else ()
-        draws = as_source(x, Request(PREDICTIONS, like=variables, taken=taken))
+        # Without y, x can be any quantity, another outcome's predictions among them.
+        others = () if y is None else source.description.other_outcomes
+        draws = as_source(x, Request(PREDICTIONS, like=variables, taken=taken, unlike=others))
         if draws.description.effects:
             return self._own(draws, source, y)
         # The expectation of the log-likelihood itself is fair, if that is what was passed.

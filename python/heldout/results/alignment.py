@@ -1,16 +1,19 @@
 """Arguments that hold a value for each item of a layout, put in the order of those items."""
 
+import itertools
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
 from .._base.arguments import floats
+from .._base.extras import is_data_array, is_series
 from .._base.text import count, listing
 from .._base.types import Array, Floats
-from .labelled import Labelled, values_and_layout
+from .labelled import Labelled, layout_of, values_and_layout
 from .labels import Mismatch, concatenate
 from .layout import Layout
-from .pairing import Pairing, Rules, SizeMismatch, is_flat, pair
+from .pairing import Ambiguous, Pairing, Rules, SizeMismatch, is_flat, pair
 
 
 def pair_argument(lead: Layout, own: Layout, rules: Rules) -> Pairing:
@@ -60,6 +63,39 @@ def _by_variable(
             for variable, part in lead.parts.items()
         ]
     )
+
+
+def require_one_order(lead: Layout, layouts: Mapping[str, Layout]) -> None:
+    """Arguments that pair with `lead` by position must not say that their own orders differ."""
+    if len(layouts) < 2:
+        return
+    by_position = []
+    for name, layout in layouts.items():
+        with suppress(Mismatch):  # Pairing the argument itself reports that.
+            if not pair(lead, layout, Rules(surplus=True)).by_label:
+                by_position.append(name)
+    for first, second in itertools.combinations(by_position, 2):
+        if _are_in_different_orders(layouts[first], layouts[second]):
+            raise ValueError(
+                f"{first} and {second} are labelled in different orders, and the draws have no "
+                "labels to say which is theirs. Put both in the order of the draws"
+            )
+
+
+def _are_in_different_orders(first: Layout, second: Layout) -> bool:
+    try:
+        return pair(first, second, Rules()).order is not None
+    except Mismatch as mismatch:
+        return isinstance(mismatch, Ambiguous)
+
+
+def labelled_layouts(**arguments: object) -> dict[str, Layout]:
+    """Of those that are xarray or pandas objects."""
+    return {
+        name: layout_of(given)
+        for name, given in arguments.items()
+        if is_data_array(given) or is_series(given)
+    }
 
 
 def is_scalar(given: object) -> bool:

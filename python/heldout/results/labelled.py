@@ -98,6 +98,8 @@ def draw_dimensions(array: Foreign, name: str) -> tuple[Hashable, ...]:
     else:
         # An observation may well be called a sample, so the first of these names wins.
         dims = ["chain", *[dim for dim in _DRAW_DIMENSIONS if dim in array.dims][:1]]
+        if len(dims) == 1 and "draw" in array.coords:
+            dims += array.coords.variables["draw"].dims  # They were stacked under another name.
     found = [dim for dim in dims if dim in array.dims]
     if len(found) > 2:
         raise ValueError(f"{name} has draws along {listing(found)}; stack them into one or two")

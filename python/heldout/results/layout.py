@@ -1,6 +1,7 @@
 """`Layout`: the shape and labels of some observations or draws, which is all that pairing needs."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,6 +42,12 @@ class Axis:
     @property
     def labels_or_positions(self) -> Array:
         return np.arange(self.size) if self.labels is None else self.labels
+
+    @property
+    def counted_numbers(self) -> Array:
+        """Of labels that count: 1, 2 for log_lik.1, log_lik.2."""
+        first = int(re.findall(r"\d+", str(self.labels_or_positions[0]))[-1])
+        return first + np.arange(self.size)
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,7 @@ def pair(first: Layout, second: Layout, rules: Rules) -> Pairing:
     if first.parts and second.parts:
         return _pair_variables(first, second, rules)
     first, second = _squeezed(first, second), _squeezed(second, first)
+    first, second = _beside_some_elements(first, second), _beside_some_elements(second, first)
     if len(first.axes) == len(second.axes) and not (first.parts or second.parts):
         return _pair_grids(first, second, _corresponding_axes(first, second), rules)
     names = [axis.name for axis in first.axes]
@@ -79,6 +80,17 @@ def _squeezed(layout: Layout, other: Layout) -> Layout:
     if len(axes) == len(layout.axes):
         return layout
     return replace(layout, axes=axes or layout.axes[:1]) if layout.axes else layout
+
+
+def _beside_some_elements(layout: Layout, other: Layout) -> Layout:
+    """Columns x[1] to x[n] take their numbers as labels beside a selection such as y[4], y[7]."""
+    if layout.names is None or other.names is None or not len(layout.axes) == len(other.axes) == 1:
+        return layout
+    [whole], [selection] = layout.axes, other.axes
+    is_selection = selection.name is None and selection.has_own_labels and _are_numbers(selection)
+    if not (is_selection and whole.counts) or _are_numbers(whole):
+        return layout
+    return replace(layout, axes=(Axis(whole.size, labels=whole.counted_numbers),))
 
 
 def _flattened(layout: Layout) -> Axis:
@@ -181,7 +193,8 @@ def _unless_identity(order: Indices, size: int) -> Indices | None:
 
 def _pair_axis(first: Axis, second: Axis, rules: Rules) -> Pairing:
     # From the surest evidence to the weakest.
-    for attempt in (_by_labels, _by_shared_coordinates, _by_any_coordinate, _by_row_numbers):
+    attempts = (_by_labels, _by_shared_coordinates, _by_any_coordinate, _by_count, _by_row_numbers)
+    for attempt in attempts:
         if (pairing := attempt(first, second, rules)) is not None:
             return pairing
     if first.size != second.size:
@@ -261,6 +274,31 @@ def _are_numbers(*axes: Axis) -> bool:
     return all(axis.labels_or_positions.dtype.kind in "iu" for axis in axes)
 
 
+def _by_count(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
+    """Where a library counted one side's items, and the other has such a count out of order."""
+    for counted, other in ((first, second), (second, first)):
+        if not (counted.counts and counted.automatic and counted.size == other.size):
+            continue
+        if (ranks := _shuffled_count(other)) is None:
+            continue
+        if not _have_one_name(counted, other):
+            raise _may_be_positions()
+        # It is one dimension, which Stan counts from 1 and ArviZ from 0.
+        return Pairing(np.argsort(ranks) if counted is first else ranks, by_label=True)
+    return None
+
+
+def _shuffled_count(axis: Axis) -> Indices | None:
+    """The labels, counted from 0, if they are 0, 1, 2... or 1, 2, 3... in another order."""
+    if axis.labels is None or axis.counts or axis.size < 2 or not _are_numbers(axis):
+        return None
+    if (lowest := axis.labels.min()) not in (0, 1):
+        return None
+    ranks, in_order = (axis.labels - lowest).astype(np.intp), np.arange(axis.size)
+    is_shuffled = np.array_equal(np.sort(ranks), in_order) and not np.array_equal(ranks, in_order)
+    return ranks if is_shuffled else None
+
+
 def _by_row_numbers(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
     """Where at least one side's labels may be mere row numbers."""
     if first.labels is None or second.labels is None:
@@ -280,8 +318,12 @@ def _by_row_numbers(first: Axis, second: Axis, rules: Rules) -> Pairing | None:
     if first.size != second.size:
         # Row numbers can look up a chosen subset, but mere positions cannot choose one.
         return None if first.counts else Pairing(order, by_label=True)
-    raise Ambiguous(
-        "one is labelled 0, 1, 2 and so on, which may be mere positions, and the other has those "
-        "labels in another order. Sort that one to pair by label (.sort_index() for a Series), or "
+    raise _may_be_positions()
+
+
+def _may_be_positions() -> Ambiguous:
+    return Ambiguous(
+        "one is numbered in order, and its numbers may be mere positions, while the other has such "
+        "numbers in another order. Sort that one to pair by label (.sort_index() for a Series), or "
         "drop its labels (.to_numpy()) if it is already in the order that was fitted"
     )

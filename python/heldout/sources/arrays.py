@@ -1,6 +1,7 @@
 """A source from one array: NumPy, JAX, torch, Dask, zarr, HDF5 or xarray."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -97,6 +98,8 @@ def from_data_array(
     dims = [dim for dim in array.dims if dim not in draw_dims]
     check_size(name, *(tuple(array.sizes[dim] for dim in own) for own in (draw_dims, dims)))
     draws = draws_of(xarray_layout(array, draw_dims))
+    if "chain" in array.coords and not array.coords.variables["chain"].dims:
+        draws = replace(draws, only_chain=array.coords.variables["chain"].item())
     _refuse_weighted_draws(array, draw_dims, name)
     reader = _data_array_reader(array, (*draw_dims, *dims), len(draw_dims), name, release)
     groupings = {

@@ -62,6 +62,8 @@ class Description:
     method: str | Array = "psis"
     """What `loo` on this source is called, for all columns or for each."""
     variables: tuple[str, ...] = ()
+    other_outcomes: tuple[str, ...] = ()
+    """The variables of the same trace's log-likelihood that were not chosen."""
     groupings: Mapping[str, Callable[[], object]] = field(default_factory=dict)
     """What `group` can name. Each gives labels that pair with the observations."""
     observed: Floats | None = None

@@ -1,6 +1,7 @@
 """`Draws`: how many there are, in which chains, and which of another input's go with them."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,6 +30,8 @@ class Draws:
     """Each draw's row in the input, where reading puts the rows in another order."""
     given_as_rows: bool = False
     """Whether the input has one axis of draws, although its labels show chains."""
+    only_chain: Hashable | None = None
+    """The label of the chain that was selected, where that left no axis of chains."""
 
     @property
     def size(self) -> int:
@@ -84,6 +87,14 @@ def draws_of(layout: Layout) -> Draws:
 
 def pair_draws(lead: Draws, other: Draws) -> Indices | None:
     """For each of the lead's draws, its position among the other's. None if that is its own."""
+    if None not in (lead.only_chain, other.only_chain) and lead.only_chain != other.only_chain:
+        raise Mismatch(f"they are of the chains {lead.only_chain} and {other.only_chain}")
+    if lead.size < other.size and _may_be_renumbered(lead):
+        raise Mismatch(
+            f"they have {lead.size} and {other.size} draws, and the first's are numbered from 1, "
+            "as R's posterior numbers them anew after thinning or subsetting. Select the same "
+            "draws of both"
+        )
     if lead.layout is not None and other.layout is not None and not _only_count(lead, other):
         pairing = pair(_named_alike(lead.layout, other.layout), other.layout, _RULES)
         if pairing.by_label or pairing.order is not None:
@@ -98,6 +109,14 @@ def pair_draws(lead: Draws, other: Draws) -> Indices | None:
         if lead.shape != other.shape and draws.n_chains and draws.shape[0] > draws.shape[1]:
             raise Mismatch(f"{draws.shape} has more chains than draws; put the chains first")
     return None
+
+
+def _may_be_renumbered(draws: Draws) -> bool:
+    """Whether it is a table whose chains and draws both count from 1 with no gap."""
+    if not draws.given_as_rows or draws.layout is None:
+        return False
+    numberings = map(np.unique, draws.layout.axes[0].coordinates.values())
+    return all(np.array_equal(labels, 1 + np.arange(len(labels))) for labels in numberings)
 
 
 def _only_count(lead: Draws, other: Draws) -> bool:

@@ -156,7 +156,9 @@ def _is_frame(value: object) -> bool:
     return any(is_kind(value) for is_kind in kinds)
 
 
-def observed_in(value: Foreign, like: tuple[str, ...], n_obs: int) -> object:
+def observed_in(
+    value: Foreign, like: tuple[str, ...], n_obs: int, unlike: tuple[str, ...] = ()
+) -> object:
     """The argument y, from the values themselves or from an input that holds them."""
     paths = _paths(value)
     if len(paths) == 1 and paths[0].suffix.lower() == ".json":
@@ -166,4 +168,4 @@ def observed_in(value: Foreign, like: tuple[str, ...], n_obs: int) -> object:
     if isinstance(value, Source):
         raise TypeError("y must be the observed values, and not a source of draws")
     container = _container(value, "y", n_obs=n_obs)
-    return value if container is None else container.observed(like)
+    return value if container is None else container.observed(like, unlike)

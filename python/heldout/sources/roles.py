@@ -79,6 +79,8 @@ class Request(NamedTuple):
     taken: tuple[str, ...] = ()
     """The variables of this same input that are the log-likelihood."""
     threads: int | None = None
+    unlike: tuple[str, ...] = ()
+    """The variables that are known to be of other outcomes."""
 
 
 class Choice(NamedTuple):
@@ -158,7 +160,10 @@ def _implied(
             f"{role.argument} must be {role.meaning}, but {where} holds only {only}, which is "
             f"{_other_role(only, request)}"
         )
-    if like and only in sections.get("log_likelihood", ()):
+    outcomes = {*sections.get("log_likelihood", ()), *request.unlike}
+    # A name such as log_lik does not say which outcome it is of, but there may be only one.
+    is_the_one_outcome = len(outcomes) == 1 and all(map(LOG_LIK.claims, like))
+    if like and only in outcomes and not is_the_one_outcome:
         raise ValueError(f"{where} has {role.meaning} of {only}, and not of {listing(like)}")
     return available
 

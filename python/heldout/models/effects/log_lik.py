@@ -10,7 +10,7 @@ import numpy as np
 from ... import _core
 from ..._base.arguments import finite, positive, require_all
 from ..._base.types import Floats, Group, Numbers
-from ...results.alignment import aligned_numbers
+from ...results.alignment import aligned_numbers, labelled_layouts, require_one_order
 from ...sources.description import Description, GroupEffects
 from ...sources.draws import Draws, numbers_per_draw
 from ...sources.inputs import DrawsLike, ObservedLike, as_source, observed_in
@@ -94,6 +94,8 @@ def integrated_log_lik(
     source = as_source(eta, Request(LINEAR_PREDICTOR))
     about = source.description
 
+    labelled = labelled_layouts(y=y, group=group, slope=slope, trials=trials)
+    require_one_order(about.observations, labelled)
     responses = _responses(y, about)
     own_data = _family_data(chosen, arguments, about)
     _core.check_responses(chosen.name, responses, own_data)

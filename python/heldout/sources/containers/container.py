@@ -37,6 +37,8 @@ class Container:
 
     def select(self, request: Request) -> Source:
         choice = choose(self.sections(), request, self.where)
+        outcomes = self.sections()[choice.section] if choice.section == LOG_LIK.section else ()
+        others = tuple(name for name in outcomes if name not in choice.names)
         parts = {}
         for name, source in self.sources(choice, request).items():
             about = source.description
@@ -44,12 +46,15 @@ class Container:
             observed = about.observed
             if observed is None and request.role in (LOG_LIK, UNDECIDED):
                 observed = self._observed_beside(choice, name, about)
-            parts[name] = described(source, groupings=groupings, observed=observed)
+            parts[name] = described(
+                source, groupings=groupings, observed=observed, other_outcomes=others
+            )
         return combine(parts)
 
-    def observed(self, like: tuple[str, ...]) -> object:
+    def observed(self, like: tuple[str, ...], unlike: tuple[str, ...] = ()) -> object:
         """The observed values that go with some variables: one array, or one for each."""
-        section, names = choose(self.sections(), Request(OBSERVED, like=like), self.where)
+        request = Request(OBSERVED, like=like, unlike=unlike)
+        section, names = choose(self.sections(), request, self.where)
         values = {name: self.data(section, name) for name in names}
         return values if len(values) > 1 else values[names[0]]
 

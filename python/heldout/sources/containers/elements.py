@@ -15,6 +15,8 @@ from ...results.layout import Axis, Layout
 from ..roles import LOG_LIK, PREDICTIONS
 
 _ELEMENT = re.compile(r"(?![-+]?[\d.]+$)(.+?)(?:\[([^\]]*)\]|((?:\.+\d+)+)\.?)")
+_WHOLE_INDEX = re.compile(r"[\d,._ ]{1,40}")
+_WHOLE_NUMBER = re.compile(r"\d{1,18}")
 _NUMBERED = re.compile(
     rf"(?P<variable>{LOG_LIK.usual_names}|{PREDICTIONS.usual_names})_?(?P<index>\d+(_\d+)*)",
     re.IGNORECASE,
@@ -72,9 +74,9 @@ def elements_of(variable: str, columns: Sequence[object]) -> Elements:
 
 def _whole_indices(texts: list[str | None]) -> Array | None:
     """Columns x axes, if every index is a tuple of as many whole numbers."""
-    if not all(text and re.fullmatch(r"[\d,._ ]{1,40}", text) for text in texts):
+    if not all(text and _WHOLE_INDEX.fullmatch(text) for text in texts):
         return None
-    indices = [re.findall(r"\d{1,18}", str(text)) for text in texts]
+    indices = [_WHOLE_NUMBER.findall(str(text)) for text in texts]
     if len(set(map(len, indices))) > 1 or not indices[0]:
         return None
     return np.array(indices, np.int64)

@@ -30,7 +30,7 @@ class NpyFile(Container):
         with naming_damage(self._path, ".npy"):
             return np.lib.format.open_memmap(self._path, "r")  # type: ignore[no-any-return,no-untyped-call,unused-ignore]
 
-    def observed(self, like: tuple[str, ...]) -> object:
+    def observed(self, like: tuple[str, ...], unlike: tuple[str, ...] = ()) -> object:
         return np.array(self._mapped())
 
     def select(self, request: Request) -> Source:
