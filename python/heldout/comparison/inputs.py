@@ -10,10 +10,11 @@ import numpy as np
 from .._base import extras
 from .._base.types import Foreign
 from ..estimators.criteria import Criteria
+from ..results.axis_pairing import Rules
 from ..results.elpd import Elpd
 from ..results.labelled import draw_dimensions
 from ..results.labels import Mismatch
-from ..results.pairing import Rules, pair
+from ..results.pairing import pair
 from ..results.reliability import ReliabilityWarning
 from ..results.to_arviz import SCALES
 from ..sources.inputs import DrawsLike, holds_variables

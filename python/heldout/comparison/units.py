@@ -6,8 +6,9 @@ import numpy as np
 
 from .._base.text import count
 from .._base.types import Indices
+from ..results.axis_pairing import Ambiguous, Pairing, Rules, SizeMismatch
 from ..results.labels import Mismatch
-from ..results.pairing import Ambiguous, Pairing, Rules, SizeMismatch, pair
+from ..results.pairing import pair
 from ..results.units import Units
 
 

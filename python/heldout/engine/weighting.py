@@ -7,19 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._base.arguments import require_all
-from .._base.extras import is_series
 from .._base.types import Array, Flags, Floats, Group, Indices
-from ..results.alignment import aligned_numbers, labelled_layouts, pair_argument, require_one_order
+from ..results.alignment import labelled_layouts, pair_argument, require_one_order
+from ..results.axis_pairing import Pairing, Rules, SizeMismatch
 from ..results.labels import Mismatch
 from ..results.layout import Layout
-from ..results.pairing import Pairing, Rules, SizeMismatch
 from ..results.units import Units, last_members
 from ..sources.draws import pair_draws
-from ..sources.inputs import observed_in
 from ..sources.readers.composed import selected
 from ..sources.readers.reader import BLOCK_CELLS
 from ..sources.source import Source, held_out
+from .observed import Outcome
 from .tails import REff, Tails
 
 _RULES = Rules(surplus=True)
@@ -66,54 +64,27 @@ class WeightedColumns:
         self._tails = Tails.of(source.description, self.units.layout, r_eff)
         self._tails.rule(source.n_draws, len(self.units))  # Checks r_eff as a whole.
         self.cautions = (*source.description.cautions, *self._tails.cautions(source.n_draws))
-        try:
-            draws = pair_draws(source.description.draws, x.description.draws)
-        except Mismatch as mismatch:
-            raise ValueError(
-                f"cannot pair the draws of log_lik and x: {mismatch}. Both must come from one fit; "
-                "if they are only numbered differently, drop the labels of x"
-            ) from None
+        draws = _pair_draws(source, x)
         self.layout, pairing = _pair_columns(self.units, x)
         """Of the columns of x, once they are in the order of the log-likelihood."""
         self.unit_of = self.units.unit_of if self.layout is self.units.observations else None
         """The unit of each column of x; None if the columns are the units."""
         self._x = selected(x.reader, draws, pairing.order)
-        # Where only x has labels, they are what y can be paired with.
-        own = x.description.columns
-        require_one_order(self.layout, {"x": own, **labelled_layouts(group=group)})
-        is_by_position = pairing.order is None and not pairing.by_label
-        self._layout_for_y = (
-            own
-            if is_by_position and not self.layout.is_labelled and not own.is_bare
-            else self.layout
+        about, of_x = source.description, x.description
+        require_one_order(self.layout, {"x": of_x.columns, **labelled_layouts(group=group)})
+        self.outcome = Outcome(
+            layout=_layout_for_y(self.layout, of_x.columns, pairing),
+            variables=about.variables or of_x.variables,
+            other_outcomes=about.other_outcomes,
+            fitted=about.observed if self.layout is self.units.observations else None,
+            group=group,
         )
-        has_observations = self.layout is self.units.observations
-        self._fitted_y = source.description.observed if has_observations else None
-        self._group, self._other_outcomes = group, source.description.other_outcomes
-        self._names_for_y = [source.description.variables, x.description.variables]
         widths = (self._log_lik.block_width(), self._x.block_width())
         self._width, self._threads = min(widths) if chunk_size is None else chunk_size, threads
 
     @property
     def n_draws(self) -> int:
         return self._x.n_draws
-
-    def observed(self, y: object) -> Floats:
-        """The argument y, with one value per column of x."""
-        like = next(filter(None, self._names_for_y), ())
-        given = observed_in(y, like, self.layout.size, self._other_outcomes)
-        fitted = self._fitted_y
-        if fitted is not None and is_series(given) and np.array_equal(np.asarray(given), fitted):
-            given = fitted  # Whatever its index may mean, it is in the right order.
-        require_one_order(self._layout_for_y, labelled_layouts(y=given, group=self._group))
-        values = aligned_numbers("y", given, self._layout_for_y, "column of x")
-        require_all("y", values, np.isfinite(values), "finite", "observation")
-        if fitted is not None and _is_reordering(values, fitted):
-            raise ValueError(
-                "y holds the observed values of log_lik in another order. Pass them in the order "
-                "that was fitted, or pass the trace as y"
-            )
-        return values
 
     def summarise(
         self, kind: str, probabilities: Floats | None = None, y: Floats | None = None, seed: int = 0
@@ -176,8 +147,20 @@ class WeightedColumns:
         return sums
 
 
-def _is_reordering(first: Floats, second: Floats) -> bool:
-    return not np.array_equal(first, second) and np.array_equal(np.sort(first), np.sort(second))
+def _pair_draws(source: Source, x: Source) -> Indices | None:
+    try:
+        return pair_draws(source.description.draws, x.description.draws)
+    except Mismatch as mismatch:
+        raise ValueError(
+            f"cannot pair the draws of log_lik and x: {mismatch}. Both must come from one fit; "
+            "if they are only numbered differently, drop the labels of x"
+        ) from None
+
+
+def _layout_for_y(layout: Layout, of_x: Layout, pairing: Pairing) -> Layout:
+    """Where only x has labels, they are what y can be paired with."""
+    is_by_position = pairing.order is None and not pairing.by_label
+    return of_x if is_by_position and not layout.is_labelled and not of_x.is_bare else layout
 
 
 def _pair_columns(units: Units, x: Source) -> tuple[Layout, Pairing]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.types import Floats
 from ..results.alignment import pair_argument
-from ..results.pairing import Rules
+from ..results.axis_pairing import Rules
 from ..results.units import Units
 from ..sources.description import Description, GroupEffects
 from ..sources.draws import pair_draws

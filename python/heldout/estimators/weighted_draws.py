@@ -80,7 +80,7 @@ class Weighting:
 
     def _paired(self, x: Source, source: Source, y: ObservedLike | None) -> WeightedDraws:
         columns = WeightedColumns(x, source, self.group, self.r_eff, self.chunk_size, self.threads)
-        return WeightedDraws(columns, None if y is None else columns.observed(y))
+        return WeightedDraws(columns, None if y is None else columns.outcome.values(y))
 
     def _own(self, predictor: Source, source: Source, y: ObservedLike | None) -> WeightedDraws:
         """The predictions that `predictor` draws, under the weights of `source`."""

@@ -13,12 +13,13 @@ from .._base.extras import is_data_array, is_pandas_frame, is_series
 from .._base.text import count
 from .._base.types import Array, Floats, Foreign, Indices, Labels, Numbers
 from ..results.alignment import aligned_numbers
+from ..results.axis_pairing import Rules
 from ..results.elpd import Elpd, exact_result
 from ..results.fingerprint import Fingerprint
 from ..results.labelled import layout_of
 from ..results.labels import Mismatch
 from ..results.layout import Axis, Layout
-from ..results.pairing import Rules, pair
+from ..results.pairing import pair
 from ..results.units import Units, grouped
 from ..sources.description import Description
 from ..sources.draws import Draws

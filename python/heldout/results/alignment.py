@@ -10,10 +10,11 @@ from .._base.arguments import floats
 from .._base.extras import is_data_array, is_series
 from .._base.text import count, listing
 from .._base.types import Array, Floats
+from .axis_pairing import Ambiguous, Pairing, Rules, SizeMismatch
 from .labelled import Labelled, layout_of, values_and_layout
 from .labels import Mismatch, concatenate
 from .layout import Layout
-from .pairing import Ambiguous, Pairing, Rules, SizeMismatch, is_flat, pair
+from .pairing import is_flat, pair
 
 
 def pair_argument(lead: Layout, own: Layout, rules: Rules) -> Pairing:

@@ -10,10 +10,11 @@ from .._base.arguments import floats
 from .._base.text import count
 from .._base.types import Array, Floats, Indices
 from ..results.alignment import is_scalar
+from ..results.axis_pairing import Rules
 from ..results.labelled import values_and_layout
 from ..results.labels import Mismatch, encode
 from ..results.layout import Axis, Layout
-from ..results.pairing import Rules, pair
+from ..results.pairing import pair
 
 _RULES = Rules("draw", surplus=True, strict=True)
 
