@@ -82,6 +82,7 @@ def test_an_outlying_study_is_refitted():
     events, sizes = np.array([[100, 100], [90, 95], [110, 105], [100, 500]]), np.full((4, 2), 1000)
     result = ho.Network(arms=table("binomial", events, sizes)).fit("fixed", prior_sd=3).leave_out()
     assert result.method_i[3] == "refit"
+    assert "without a diagnostic" not in str(result)
     assert result.pareto_k[3] < 0.5
     assert_within_error(result, on_a_grid("binomial", "fixed", events, sizes).elpd)
 

@@ -46,7 +46,7 @@ def diagnostics(result: Estimates) -> list[Part]:
         parts.append(f"Monte Carlo SE of elpd: {mcse}. {_r_eff(result)}".strip())
     if len(refitted := result.labels[result.refitted]):
         parts.append(f"{count(len(refitted), noun)} scored by a refit: {listing(refitted)}.")
-    if len(refitted) and result.refit_draws is None:
+    if len(refitted) and _are_refits_unchecked(result):
         parts.append(
             "Those refits were stored without a diagnostic. To check them, call "
             "result.refit(fn, units=result.refitted)."
@@ -57,6 +57,12 @@ def diagnostics(result: Estimates) -> list[Part]:
             f"total: {listing(left_out)}."
         )
     return [*parts, *concerns(result), *_advice(result)]
+
+
+def _are_refits_unchecked(result: Estimates) -> bool:
+    """As format version 1 stored them. A network's own refits have a k, but no `refit_draws`."""
+    has_k = result.pareto_k is not None and not np.isnan(result.pareto_k[result.refitted]).all()
+    return result.refit_draws is None and not has_k
 
 
 def concerns(result: Estimates) -> list[str]:
