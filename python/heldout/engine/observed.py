@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arguments import require_all
+from .._base.arguments import finite
 from .._base.extras import is_series
 from .._base.types import Floats, Group
 from ..results.alignment import aligned_numbers, labelled_layouts, require_one_order
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
             given = fitted  # Whatever its index may mean, it is in the right order.
         require_one_order(self.layout, labelled_layouts(y=given, group=self.group))
         values = aligned_numbers("y", given, self.layout, "column of x")
-        require_all("y", values, np.isfinite(values), "finite", "observation")
+        finite("y", values, "observation")
         if fitted is not None and _is_reordering(values, fitted):
             raise ValueError(
                 "y holds the observed values of log_lik in another order. Pass them in the order "

@@ -69,7 +69,8 @@ class WeightedColumns:
         """Of the columns of x, once they are in the order of the log-likelihood."""
         self.unit_of = self.units.unit_of if self.layout is self.units.observations else None
         """The unit of each column of x; None if the columns are the units."""
-        self._x = selected(x.reader, draws, pairing.order)
+        self.x = selected(x.reader, draws, pairing.order)
+        """In the order of the log-likelihood, on both axes."""
         about, of_x = source.description, x.description
         require_one_order(self.layout, {"x": of_x.columns, **labelled_layouts(group=group)})
         self.outcome = Outcome(
@@ -79,12 +80,12 @@ class WeightedColumns:
             fitted=about.observed if self.layout is self.units.observations else None,
             group=group,
         )
-        widths = (self._log_lik.block_width(), self._x.block_width())
+        widths = (self._log_lik.block_width(), self.x.block_width())
         self._width, self._threads = min(widths) if chunk_size is None else chunk_size, threads
 
     @property
     def n_draws(self) -> int:
-        return self._x.n_draws
+        return self.x.n_draws
 
     def summarise(
         self, kind: str, probabilities: Floats | None = None, y: Floats | None = None, seed: int = 0
@@ -92,7 +93,7 @@ class WeightedColumns:
         parts = [
             _core.summarise(
                 kind,
-                self._x.block(columns, self._threads),
+                self.x.block(columns, self._threads),
                 log_lik,
                 first=columns.start,
                 tail=self._tails.of_units(units).rule(self.n_draws, columns.stop - columns.start),
@@ -103,7 +104,7 @@ class WeightedColumns:
             )
             for columns, log_lik, units in self._spans()
         ]
-        values = np.concatenate([part["values"] for part in parts]).reshape(self._x.n_columns, -1)
+        values = np.concatenate([part["values"] for part in parts]).reshape(self.x.n_columns, -1)
         return Summaries(
             values.T.copy(),
             np.concatenate([part["pareto_k"] for part in parts]),
@@ -118,7 +119,7 @@ class WeightedColumns:
         return self._from_all_sums()
 
     def _column_by_column(self) -> Iterator[_Span]:
-        for columns in self._x.spans(self._width):
+        for columns in self.x.spans(self._width):
             yield _Span(columns, self._log_lik.block(columns, self._threads), columns)
 
     def _stretch_by_stretch(self, group_of: Indices) -> Iterator[_Span]:
@@ -126,7 +127,7 @@ class WeightedColumns:
         for stretch in _closed_stretches(group_of, BLOCK_CELLS // self.n_draws):
             groups, local = np.unique(group_of[stretch], return_inverse=True)
             sums = self._sums(stretch, local)
-            for columns in self._x.spans(self._width, stretch):
+            for columns in self.x.spans(self._width, stretch):
                 own = GroupColumns(sums, np.searchsorted(groups, group_of[columns]))
                 yield _Span(columns, own, group_of[columns])
 
@@ -135,7 +136,7 @@ class WeightedColumns:
         group_of = each_unit if self._group_of is None else self._group_of
         sums = self._sums(slice(0, self._log_lik.n_columns), group_of)
         unit_of = each_unit if self.unit_of is None else self.unit_of
-        for columns in self._x.spans(self._width):
+        for columns in self.x.spans(self._width):
             yield _Span(columns, GroupColumns(sums, unit_of[columns]), unit_of[columns])
 
     def _sums(self, stretch: slice, group_of: Indices) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base.arguments import one_of, require_all
+from .._base.arguments import finite, one_of
 from .._base.formats import FORMAT_VERSION, Versioned, jsonable, public
 from .._base.text import Part, Summarised, Table, number
 from .._base.types import Array, Floats, Group, Json, Numbers
@@ -169,7 +169,7 @@ def _deviance_at_mean(loglik_at_mean: Numbers | None, source: Source) -> float:
     if loglik_at_mean is None:
         return math.nan
     values = aligned_numbers("loglik_at_mean", loglik_at_mean, source.description.columns)
-    require_all("loglik_at_mean", values, np.isfinite(values), "finite", "observation")
+    finite("loglik_at_mean", values, "observation")
     total, _ = _core.sum_and_se(values)
     return -2 * total
 

@@ -10,7 +10,6 @@ from ..results.alignment import pair_argument
 from ..results.axis_pairing import Rules
 from ..results.units import Units
 from ..sources.description import Description, GroupEffects
-from ..sources.draws import pair_draws
 from ..sources.readers.composed import Concatenated, selected
 from ..sources.readers.reader import Reader
 from ..sources.source import Source
@@ -70,9 +69,9 @@ def _are_same_values(y: Floats, observed: Floats) -> bool:
 
 @dataclass(frozen=True)
 class GivenDraws:
-    """A user's x, known to pair with a source, and what it is said to be."""
+    """A user's x, in the order of a source, and what it is said to be."""
 
-    x: Source
+    x: Reader
     source: Source
     y: Floats | None
     """The values that x predicts, a value per column. None if they were not given."""
@@ -86,41 +85,33 @@ class GivenDraws:
         None if no variable does. Raises `ValueError` if one does and cannot be replaced.
         """
         about = self.source.description
-        given = self._paired(about.units, by_group=False)
-        fitted = [effects for effects in about.effects if self._must_replace(given, effects)]
+        fitted = [effects for effects in about.effects if self._must_replace(effects)]
         if not fitted:
             return None
         parts, done = [], 0
         for effects in fitted:
-            parts += [*_between(given, done, effects.first), effects.predictions(seed)]
+            parts += [*_between(self.x, done, effects.first), effects.predictions(seed)]
             done = effects.observations.stop
-        return _as_x([*parts, *_between(given, done, given.n_columns)], about)
+        return _as_x([*parts, *_between(self.x, done, self.x.n_columns)], about)
 
     def require_new_groups(self, units: Units) -> None:
         """For a column per unit, which nothing can replace. Units that merge groups all pass."""
         about = self.source.description
         if units.unit_of is None or len(units) != about.columns.size:
             return
-        given = self._paired(units, by_group=True)
         for effects in about.effects:
             if (sample := Sample.of(effects, self.threads)) is not None:
                 columns = units.unit_of[effects.first + sample.observations[sample.starts]]
-                x = draws_at(given, columns, self.threads)
+                x = draws_at(self.x, columns, self.threads)
                 if own_effects.group_quantity_holds_effects(x, sample):
                     raise _quantity_refusal()
 
-    def _paired(self, units: Units, by_group: bool) -> Reader:
-        own, layout = self.x.description, units.layout if by_group else units.observations
-        draws = pair_draws(self.source.description.draws, own.draws)
-        columns = pair_argument(layout, own.columns, _RULES).order
-        return selected(self.x.reader, draws, columns)
-
-    def _must_replace(self, given: Reader, effects: GroupEffects) -> bool:
+    def _must_replace(self, effects: GroupEffects) -> bool:
         sample = Sample.of(effects, self.threads)
         if sample is None:
             return False
         columns = effects.first + sample.observations
-        x = draws_at(given, columns, self.threads)
+        x = draws_at(self.x, columns, self.threads)
         if not np.isfinite(x).all():
             return False  # The summary refuses it, and names the place.
         if self.y is not None and not _are_same_values(

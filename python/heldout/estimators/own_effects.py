@@ -7,13 +7,13 @@ fitted to the held-out group stays in x, and would pass in-sample errors off as 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from .._base.types import Array, Floats, Indices
 from ..models.effects.spread import DRAWS_PER_GROUP, MAX_COMPARED, evenly_spaced, own_variances
 from ..sources.description import GroupEffects
+from ..sources.readers.composed import selected
 from ..sources.readers.reader import BLOCK_CELLS, Reader
 
 MIN_DRAWS = 20
@@ -93,9 +93,7 @@ def _sampled_members(effects: GroupEffects, size: int) -> Indices:
 
 def draws_at(reader: Reader, columns: Indices, threads: int | None) -> Floats:
     """Draws x these distinct columns."""
-    block, positions = reader.take(columns, threads)
-    on_each_axis: tuple[Any, ...] = np.unravel_index(positions, block.shape[2:])
-    chosen = block[:, :, *on_each_axis]
+    chosen = selected(reader, None, columns).block(slice(0, len(columns)), threads)
     return np.ascontiguousarray(chosen, np.float64).reshape(reader.n_draws, -1)
 
 

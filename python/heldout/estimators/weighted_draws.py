@@ -75,7 +75,7 @@ class Weighting:
         if not (self.check_x and source.description.effects):
             return weighted
         is_predictions = y is not None or _says_predictions(x, draws)
-        given = GivenDraws(draws, source, weighted.y, is_predictions, self.threads)
+        given = GivenDraws(weighted.columns.x, source, weighted.y, is_predictions, self.threads)
         return self._for_new_groups(given, weighted)
 
     def _paired(self, x: Source, source: Source, y: ObservedLike | None) -> WeightedDraws:

@@ -9,7 +9,7 @@ import numpy as np
 from .._base.extras import is_data_array, is_pandas_frame, is_series, is_torch_tensor
 from .._base.text import listing
 from .._base.types import Array, Foreign
-from .labels import label_array, shaped_labels
+from .labels import counts_from, label_array, shaped_labels
 from .layout import Axis, Layout
 
 if TYPE_CHECKING:
@@ -48,8 +48,9 @@ def layout_of(labelled: Foreign) -> Layout:
     return Layout(tuple(map(pandas_axis, labelled.axes)))
 
 
-def _counts_from_zero(labels: Array) -> bool:
-    return labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
+def are_positions(labels: Array, *firsts: int) -> bool:
+    """Whether they are integers that count from any of `firsts`."""
+    return labels.dtype.kind in "iu" and counts_from(labels, *firsts)
 
 
 def pandas_axis(index: Foreign) -> Axis:
@@ -63,7 +64,7 @@ def pandas_axis(index: Foreign) -> Axis:
         return Axis(len(labels), labels=labels, coordinates=levels)
     name = None if index.name is None else str(index.name)
     are_row_numbers = name is None and labels.dtype.kind in "iu"
-    return Axis(len(labels), name, labels, _counts_from_zero(labels), are_row_numbers)
+    return Axis(len(labels), name, labels, are_positions(labels, 0), are_row_numbers)
 
 
 def xarray_layout(array: Foreign, dims: Sequence[Hashable]) -> Layout:
@@ -77,15 +78,9 @@ def _xarray_axis(array: Foreign, dim: Hashable) -> Axis:
         if variable.dims == (dim,)
     }
     labels = along.pop(str(dim), None)
-    counts = labels is not None and _counts_from_zero(labels)
     is_generated = _GENERATED_DIMENSION.fullmatch(str(dim)) is not None
-    # Stan's own tools count such a dimension from 1.
-    counts = counts or (
-        is_generated
-        and labels is not None
-        and labels.dtype.kind in "iu"
-        and _counts_from_zero(labels - 1)
-    )
+    firsts = (0, 1) if is_generated else (0,)  # Stan's own tools count such a dimension from 1.
+    counts = labels is not None and are_positions(labels, *firsts)
     return Axis(array.sizes[dim], str(dim), labels, counts, counts and is_generated, along)
 
 

@@ -91,6 +91,11 @@ def zipped(parts: list[Array]) -> Array:
     return np.fromiter(zip(*map(as_list, parts), strict=True), object, len(parts[0]))
 
 
+def counts_from(labels: Array, *firsts: int) -> bool:
+    """Whether the labels go up in ones from any of `firsts`."""
+    return any(np.array_equal(labels, first + np.arange(len(labels))) for first in firsts)
+
+
 def plain_values(labels: Array) -> list[Any]:
     """Each label's value as a number, as text, or as a tuple of those, which JSON can hold."""
     if labels.dtype.kind in "iubU":

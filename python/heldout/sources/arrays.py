@@ -102,10 +102,14 @@ def from_data_array(
         draws = replace(draws, only_chain=array.coords.variables["chain"].item())
     _refuse_weighted_draws(array, draw_dims, name)
     reader = _data_array_reader(array, (*draw_dims, *dims), len(draw_dims), name, release)
+    along_observations = [
+        label
+        for label, values in array.coords.variables.items()
+        if values.dims and set(values.dims) <= set(dims)
+    ]
     groupings = {
-        str(label): partial(loaded, array[label], release)
-        for label in (*dims, *array.coords)
-        if array[label].dims and set(array[label].dims) <= set(dims)
+        str(label): partial(loaded_member, array, label, release)
+        for label in (*dims, *along_observations)
     }
     variables = (array.name,) if isinstance(array.name, str) else ()
     layout = xarray_layout(array, dims)
@@ -129,6 +133,11 @@ def loaded(array: Foreign, release: Callable[[], None]) -> Foreign:
         return array.compute()
     finally:
         release()
+
+
+def loaded_member(holder: Foreign, name: Hashable, release: Callable[[], None]) -> Foreign:
+    """A variable or coordinate of a Dataset or DataArray, in memory."""
+    return loaded(holder[name], release)
 
 
 def _data_array_reader(

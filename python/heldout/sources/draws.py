@@ -12,7 +12,7 @@ from .._base.types import Array, Floats, Indices
 from ..results.alignment import is_scalar
 from ..results.axis_pairing import Rules
 from ..results.labelled import values_and_layout
-from ..results.labels import Mismatch, encode
+from ..results.labels import Mismatch, counts_from, encode
 from ..results.layout import Axis, Layout
 from ..results.pairing import pair
 
@@ -117,7 +117,7 @@ def _may_be_renumbered(draws: Draws) -> bool:
     if not draws.given_as_rows or draws.layout is None:
         return False
     numberings = map(np.unique, draws.layout.axes[0].coordinates.values())
-    return all(np.array_equal(labels, 1 + np.arange(len(labels))) for labels in numberings)
+    return all(counts_from(labels, 1) for labels in numberings)
 
 
 def _only_count(lead: Draws, other: Draws) -> bool:
@@ -129,10 +129,7 @@ def _only_count(lead: Draws, other: Draws) -> bool:
     assert grid.layout is not None
     in_table = map(np.unique, table.layout.axes[0].coordinates.values())
     numberings = [*in_table, *(axis.labels_or_positions for axis in grid.layout.axes)]
-    return all(
-        any(np.array_equal(labels, first + np.arange(len(labels))) for first in (0, 1))
-        for labels in numberings
-    )
+    return all(counts_from(labels, 0, 1) for labels in numberings)
 
 
 def _named_alike(layout: Layout, other: Layout) -> Layout:

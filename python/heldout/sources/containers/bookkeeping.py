@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.types import Array
+from ...results.labelled import are_positions
 from ...results.layout import Axis
 from .frames import Frame
 
@@ -106,11 +107,10 @@ def row_axis(frame: Frame, columns: Bookkeeping) -> Axis:
     for at in columns.row_labels:
         labels = frame.column(at)
         # R numbers rows from 1, which says no more than having no labels.
-        if labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(1, frame.n_rows + 1)):
+        if are_positions(labels, 1):
             continue
         if len(set(labels.tolist())) == frame.n_rows:
-            counts = labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(frame.n_rows))
-            return Axis(frame.n_rows, None, labels, counts, True, coordinates)
+            return Axis(frame.n_rows, None, labels, are_positions(labels, 0), True, coordinates)
     return Axis(frame.n_rows, coordinates=coordinates)
 
 

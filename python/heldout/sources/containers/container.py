@@ -36,8 +36,9 @@ class Container:
         return {}
 
     def select(self, request: Request) -> Source:
-        choice = choose(self.sections(), request, self.where)
-        outcomes = self.sections()[choice.section] if choice.section == LOG_LIK.section else ()
+        sections = self.sections()
+        choice = choose(sections, request, self.where)
+        outcomes = sections[choice.section] if choice.section == LOG_LIK.section else ()
         others = tuple(name for name in outcomes if name not in choice.names)
         parts = {}
         for name, source in self.sources(choice, request).items():

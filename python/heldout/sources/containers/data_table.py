@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from ...results.labelled import Labelled
+from ...results.labelled import Labelled, are_positions
 from ...results.layout import Axis, Layout
 from ..roles import FLAT
 from .bookkeeping import has_fractions, is_nameless
@@ -42,9 +40,6 @@ def labelled_column(frame: Frame, position: int) -> Labelled:
             labels = values
     are_row_numbers = labels is not None and labels.dtype.kind in "iu"
     # pandas numbers rows from 0, and R from 1.
-    counts = are_row_numbers and any(
-        np.array_equal(np.asarray(labels), np.arange(first, first + frame.n_rows))
-        for first in (0, 1)
-    )
+    counts = labels is not None and are_positions(labels, 0, 1)
     axis = Axis(frame.n_rows, None, labels, counts, are_row_numbers, coordinates)
     return Labelled(frame.column(position), Layout((axis,)))

@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.text import listing
 from ..._base.types import Array, Indices
 from ...results.labelled import Labelled
-from ...results.labels import encode, zipped
+from ...results.labels import counts_from, encode, zipped
 from ...results.layout import Axis, Layout
 from ..description import Description
 from ..draws import draws_of
@@ -91,7 +91,7 @@ class LongTable(Container):
         name = next((name for name, own in keys.items() if len(set(own.tolist())) == size), None)
         labels = zipped(list(keys.values())) if name is None else keys[name]
         others = {other: own for other, own in keys.items() if other != name}
-        are_numbered = any(np.array_equal(labels, first + np.arange(size)) for first in (0, 1))
+        are_numbered = counts_from(labels, 0, 1)
         is_ordered = is_in_one_order or are_numbered
         return Axis(size, name, labels, are_numbered, coordinates=others, is_ordered=is_ordered)
 

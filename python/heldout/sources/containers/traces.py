@@ -6,7 +6,7 @@ from functools import partial
 from ..._base.extras import is_data_tree, is_inference_data
 from ..._base.types import Foreign
 from ...results.labelled import draw_dimensions
-from ..arrays import from_data_array, loaded
+from ..arrays import from_data_array, loaded, loaded_member
 from ..description import Description
 from ..roles import FLAT, LOG_LIK, OBSERVED, PREDICTIONS, Choice, Request, choose
 from ..source import Source
@@ -53,15 +53,12 @@ class Trace(Container):
             return {}
         dims, shape = {axis.name for axis in about.observations.axes}, about.observations.shape
         return {
-            name: partial(self._constant, constants, name)
+            name: partial(loaded_member, constants, name, self._release)
             for name, variable in constants.variables.items()
             # Stan cannot give two variables one dimension, so there the shape has to tell.
             if variable.dims
             and (set(variable.dims) <= dims or (variable.shape == shape and name in constants))
         }
-
-    def _constant(self, constants: Foreign, name: str) -> object:
-        return loaded(constants[name], self._release)
 
 
 def _variable(dataset: Foreign, name: str) -> Foreign:
