@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .estimators.weighted import Expectation, PredictiveError
     from .models.effects import integrated_log_lik
     from .models.gaussian import GaussianModel
+    from .models.posterior import Posterior, from_numpyro, from_pymc
     from .network import Network, NetworkFit
     from .results.elpd import Elpd
     from .results.reliability import ReliabilityWarning
@@ -49,6 +50,8 @@ else:
                 import heldout.models.effects as home
             case "GaussianModel":
                 import heldout.models.gaussian as home
+            case "Posterior" | "from_numpyro" | "from_pymc":
+                import heldout.models.posterior as home
             case "Network" | "NetworkFit" | "network":
                 import heldout.network as home
             case "Elpd":
@@ -88,6 +91,7 @@ __all__ = [
     "LogLik",
     "Network",
     "NetworkFit",
+    "Posterior",
     "PredictiveError",
     "Psis",
     "ReliabilityWarning",
@@ -97,6 +101,8 @@ __all__ = [
     "compare",
     "criteria",
     "expectation",
+    "from_numpyro",
+    "from_pymc",
     "integrated_log_lik",
     "loo",
     "loo_pit",

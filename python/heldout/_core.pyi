@@ -1,9 +1,12 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypedDict, final, type_check_only
 
 from ._base.core_networks import ArmForecast, Diagnostics, Posterior, StudyScores
 from ._base.core_results import (
+    Integration,
+    OwnParameters,
     RefitScore,
+    Repair,
     Scores,
     Stacked,
     Summaries,
@@ -22,10 +25,13 @@ __all__ = [
     "STUDY_ESTIMATORS",
     "ContinuousNetwork",
     "CountNetwork",
+    "Dependence",
+    "Fit",
     "GaussianDraws",
     "GaussianSolver",
     "GaussianUnits",
     "GroupSums",
+    "Ladder",
     "Scorer",
     "TailRule",
     "TextTable",
@@ -52,6 +58,7 @@ __all__ = [
     "study_replicates",
     "sum_and_se",
     "summarise",
+    "thread_count",
     "unidentified_coefficient",
 ]
 
@@ -66,6 +73,7 @@ STUDY_ESTIMATORS: list[_StudyEstimator]
 
 def simd_level() -> str: ...
 def simd_levels() -> list[str]: ...
+def thread_count(threads: int | None) -> int: ...
 def k_threshold(n_draws: int) -> float: ...
 def min_effective_draws(n_draws: int) -> float: ...
 
@@ -143,6 +151,27 @@ def summarise(
     seed: int,
     threads: int | None,
 ) -> Summaries: ...
+
+@final
+class Fit:
+    def __new__(cls, density: object, draws: Floats, n_chains: int) -> Fit: ...
+    def misfit(self, threads: int | None) -> float: ...
+
+@final
+class Dependence:
+    def __new__(cls, fit: Fit, threads: int | None) -> Dependence: ...
+
+@final
+class Ladder:
+    def __new__(
+        cls, fit: Fit, dependence: Dependence, unit_of: Indices, *, are_fitted: bool, seed: int
+    ) -> Ladder: ...
+    def own_parameters(self) -> OwnParameters: ...
+    def integrate(
+        self, units: Indices, *, redraw: bool, advance: Callable[[int], object], threads: int | None
+    ) -> Integration: ...
+    def match_moments(self, unit: int, threads: int | None) -> Repair | None: ...
+    def refit(self, unit: int, threads: int | None) -> Repair | None: ...
 
 @final
 class GaussianUnits: ...

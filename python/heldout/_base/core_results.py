@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from .types import Array, Flags, Floats
+from .types import Array, Flags, Floats, Indices
 
 
 class Scores(TypedDict):
@@ -47,8 +47,31 @@ class RefitScore(TypedDict):
     mcse: float
     pareto_k: float
     n_eff: float
+    share: float
+    """The ESS as a share of the draws, if they were independent."""
     status: int
     unmixed: bool
+
+
+class OwnParameters(TypedDict):
+    count: Indices
+    are_improper: Flags
+    """Whether one of them has no prior."""
+
+
+class Integration(TypedDict):
+    log_lik: Floats
+    """Units x draws, flat."""
+    is_sound: Flags
+    redrawn: Floats | None
+
+
+class Repair(TypedDict):
+    score: RefitScore
+    n_draws: int
+    points: Floats
+    """With `log_weights`, they stand for the posterior that the repair led to."""
+    log_weights: Floats
 
 
 class Stacked(TypedDict):

@@ -1,4 +1,4 @@
-"""Progress bars. They are off in library use, and on a terminal the command line turns them on."""
+"""Progress bars. In library use only a model's repairs show one; the command line shows all."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -14,14 +14,14 @@ def is_visible() -> bool:
     return shown.get() and sys.stderr.isatty()
 
 
-def progress(total: int, unit: str, *, force: bool = False) -> AbstractContextManager[Advance]:
+def progress(total: int, unit: str, *, force: bool = False, task: str | None = None) -> AbstractContextManager[Advance]:
     """Gives a function that adds finished items to a bar. Quick jobs never draw one."""
-    return _bar(total, unit) if force or is_visible() else _SILENT
+    return _bar(total, unit, task) if force or is_visible() else _SILENT
 
 
 @contextmanager
-def _bar(total: int, unit: str) -> Iterator[Advance]:
+def _bar(total: int, unit: str, task: str | None) -> Iterator[Advance]:
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=f" {unit}", unit_scale=True, delay=0.5, leave=False) as bar:
+    with tqdm(total=total, desc=task, unit=f" {unit}", unit_scale=total > 999, delay=0.5, leave=False) as bar:
         yield bar.update

@@ -1,5 +1,8 @@
 """`loo` and `waic`: an elpd from a log-likelihood."""
 
+from typing import TYPE_CHECKING, cast
+
+from .._base.extras import is_posterior
 from .._base.types import Group
 from ..engine.job import Job
 from ..engine.scan import scan
@@ -9,12 +12,19 @@ from ..sources.inputs import DrawsLike, as_source
 from ..sources.roles import LOG_LIK, Request, VarName
 from ..sources.source import held_out
 
+if TYPE_CHECKING:
+    from ..models.posterior import Posterior
+
 
 def loo(
     log_lik: DrawsLike,
     *,
     group: Group = None,
-    r_eff: REff = 1.0,
+    repair: bool = True,
+    seed: int = 0,
+    max_refits: int | None = None,
+    progress: bool = True,
+    r_eff: REff | None = None,
     var_name: VarName = None,
     chunk_size: int | None = None,
     tail_len: int | None = None,
@@ -22,17 +32,31 @@ def loo(
 ) -> Elpd:
     """Leave-one-out, or leave-one-group-out, by Pareto smoothed importance sampling (PSIS).
 
+    Given a `Posterior`, it integrates out each unit's own parameters first, and mends the units where
+    PSIS fails by moment matching or a refit. `method_i` says how each was scored.
+
     Parameters
     ----------
     log_lik
         The log density of each observation under each posterior draw: draws x observations, or
-        chains x draws x observation axes; or a trace, fit, frame, dict, file or `Source`.
+        chains x draws x observation axes; or a trace, fit, frame, dict, file, `Posterior` or other
+        `Source`.
     group
         A label per observation, or the name of a dimension or coordinate. Each draw's
         log-likelihood is summed within groups, and the groups are held out.
+    repair
+        With False, a `Posterior` is scored by PSIS alone, as its log-likelihood would be.
+    seed
+        For a `Posterior`'s integrals and refits.
+    max_refits
+        The most units to refit, worst first. The others stay flagged.
+    progress
+        Whether a repair that takes long shows a bar. If it is interrupted, the same call goes on
+        from there, and the exception's `partial` is the result so far.
     r_eff
         The relative efficiency of the draws: a number, one per held-out unit, or "auto" to
-        estimate it from the chains.
+        estimate it from the chains. By default 1, though the MCSEs of a repaired `Posterior`
+        allow for its chains.
     var_name
         The variable, or the variables to score together, if the input holds several.
     chunk_size
@@ -62,8 +86,14 @@ def loo(
     """
     source = as_source(log_lik, Request(LOG_LIK, var_name, threads=threads))
     plan = held_out(source, group)
-    job = Job(Tails.of(source.description, plan.units.layout, r_eff, tail_len), loo=True)
-    return warned(scan(source, plan, job, chunk_size, threads).loo())
+    if repair and is_posterior(source):
+        from .ladder.leave_out import repaired_loo
+        from .ladder.repairs import Effort
+
+        effort = Effort(seed, max_refits, progress, threads)
+        return warned(repaired_loo(cast("Posterior", source), plan, r_eff, tail_len, effort, chunk_size))
+    tails = Tails.of(source.description, plan.units.layout, 1.0 if r_eff is None else r_eff, tail_len)
+    return warned(scan(source, plan, Job(tails, loo=True), chunk_size, threads).loo())
 
 
 def waic(

@@ -42,7 +42,10 @@ _TOO_FAR = (
     "A high k speaks of the approximation, not of the model: the posterior without that {noun} is "
     "too far from the full one for importance sampling to reach it."
 )
-_REFIT = "refit without each flagged {noun} by Elpd.refit(fn)"
+_REFIT = (
+    "pass the model itself (heldout.from_pymc, from_numpyro or Posterior), which loo then repairs, "
+    "or refit without each flagged {noun} by Elpd.refit(fn)"
+)
 _MORE_NETWORK_DRAWS = "fit again with more draws (n_draws) or a smaller prior_sd"
 
 METHODS = {
@@ -55,6 +58,14 @@ METHODS = {
         f"heldout.integrated_log_lik, since summing is then biased; or {_REFIT}",
     ),
     "integrated": Method("Integrated PSIS-LOO", _PARETO_K, meaning=_TOO_FAR, remedy=_REFIT),
+    "moment_matching": Method(
+        "Moment-matched leave-out",
+        _PARETO_K,
+        subject="Moment matching",
+        meaning="No shift, scaling or rotation of the draws reached the posterior without that "
+        "{noun}.",
+        remedy="allow more refits, with max_refits",
+    ),
     "refit": Method(
         "Refitted leave-out",
         _PARETO_K,

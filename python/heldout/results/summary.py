@@ -14,6 +14,12 @@ _UNFITTED = {
     "tied_tail": "the largest importance ratios are tied",
     "tail_underflow": "a few draws outweigh the rest by over 1e300",
 }
+_SCORED = {
+    "psis": "by plain PSIS",
+    "integrated": "with own parameters integrated out",
+    "moment_matching": "by moment matching",
+    "refit": "by a refit",
+}
 
 
 def of_estimates(result: Estimates) -> list[Part]:
@@ -44,9 +50,8 @@ def diagnostics(result: Estimates) -> list[Part]:
     if result.mcse is not None:
         mcse = "unknown while units are flagged" if result.flagged.any() else number(result.mcse, 3)
         parts.append(f"Monte Carlo SE of elpd: {mcse}. {_r_eff(result)}".strip())
-    if len(refitted := result.labels[result.refitted]):
-        parts.append(f"{count(len(refitted), noun)} scored by a refit: {listing(refitted)}.")
-    if len(refitted) and _are_refits_unchecked(result):
+    parts += _other_methods(result)
+    if result.refitted.any() and _are_refits_unchecked(result):
         parts.append(
             "Those refits were stored without a diagnostic. To check them, call "
             "result.refit(fn, units=result.refitted)."
@@ -57,6 +62,18 @@ def diagnostics(result: Estimates) -> list[Part]:
             f"total: {listing(left_out)}."
         )
     return [*parts, *concerns(result), *_advice(result)]
+
+
+def _other_methods(result: Estimates) -> list[str]:
+    """Which units were scored otherwise than the heading says."""
+    if result.unit_methods is None and result.method != "refit":
+        return []
+    lines = []
+    for method, how in _SCORED.items():
+        labels = result.labels[result.method_i == method]
+        if len(labels) and (method != result.method or method == "refit"):
+            lines.append(f"{count(len(labels), result.units.noun)} scored {how}: {listing(labels)}.")
+    return lines
 
 
 def _are_refits_unchecked(result: Estimates) -> bool:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._base.text import listing
-from .._base.types import Array, Floats, Group, Indices
+from .._base.types import Array, Floats, Foreign, Group, Indices
 from ..results.alignment import aligned
 from ..results.fingerprint import Fingerprint
 from ..results.labels import concatenate
@@ -51,6 +52,20 @@ class GroupEffects:
         return replace(self, draws=order if self.draws is None else self.draws[order])
 
 
+class Gaps(NamedTuple):
+    """Where the observations lie among the entries of data that has missing or masked ones."""
+
+    whole: Layout
+    kept: Indices
+
+    def closed(self, name: str, given: Foreign, what: str = "value") -> object:
+        """An argument for the observations alone, if it was given for every entry."""
+        parts = given.values() if isinstance(given, Mapping) else [given]
+        if sum(np.size(part) for part in parts) != self.whole.size:
+            return given
+        return aligned(name, given, self.whole, what=what)[self.kept]
+
+
 @dataclass(frozen=True, eq=False)
 class Description:
     name: str
@@ -73,6 +88,7 @@ class Description:
     cautions: tuple[str, ...] = ()
     may_be_transposed: bool = False
     """Whether only a convention says which axes are draws."""
+    gaps: Gaps | None = None
 
     @cached_property
     def units(self) -> Units:
@@ -109,6 +125,8 @@ class Description:
         """Labels for the observations, from labels for them, by variable, or for whole columns."""
         if isinstance(group, Mapping) and len(self.variables) == 1 and self.variables[0] in group:
             group = group[self.variables[0]]
+        if self.gaps is not None:
+            return self.gaps.closed("group", group, "label")
         if self.groups is None:
             return group
         if isinstance(group, Mapping):

@@ -123,22 +123,28 @@ fn sum_and_se(values: Input1<'_, f64>) -> PyResult<(f64, f64)> {
 }
 
 #[derive(IntoPyObject)]
-struct RefitScore {
+pub struct RefitScore {
     elpd: f64,
     mcse: f64,
     pareto_k: f64,
     n_eff: f64,
+    share: f64,
     status: u8,
     unmixed: bool,
+}
+
+impl From<refit::RefitScore> for RefitScore {
+    fn from(score: refit::RefitScore) -> Self {
+        let refit::RefitScore { elpd, mcse, pareto_k, n_eff, share, status, unmixed } = score;
+        Self { elpd, mcse, pareto_k, n_eff, share, status: status as u8, unmixed }
+    }
 }
 
 /// From a unit's log-likelihood under a fit without it, as chains x draws.
 #[pyfunction]
 fn score_refit(py: Python<'_>, log_lik: Input2<'_, f64>) -> PyResult<RefitScore> {
     let (values, n_chains) = (log_lik.as_slice()?, log_lik.shape()[0]);
-    let refit::RefitScore { elpd, mcse, pareto_k, n_eff, status, unmixed } =
-        run(py, Some(1), |runner| refit::score(runner, values, n_chains))?;
-    Ok(RefitScore { elpd, mcse, pareto_k, n_eff, status: status as u8, unmixed })
+    run(py, Some(1), |runner| refit::score(runner, values, n_chains)).map(RefitScore::from)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

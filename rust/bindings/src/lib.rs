@@ -7,6 +7,8 @@ mod effects;
 mod expectation;
 mod gaussian;
 mod importance;
+mod ladder;
+mod model;
 mod network;
 mod runtime;
 mod stacking;
@@ -26,6 +28,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     stacking::register(module)?;
     effects::register(module)?;
     gaussian::register(module)?;
+    ladder::register(module)?;
     network::register(module)?;
     study::register(module)
 }

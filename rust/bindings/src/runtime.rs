@@ -9,7 +9,9 @@ use pyo3::prelude::*;
 
 pub fn to_python(error: Error) -> PyErr {
     match error {
-        Error::Invalid(_) | Error::Singular { .. } => PyValueError::new_err(error.to_string()),
+        Error::Invalid(_) | Error::Singular { .. } | Error::Sampler(_) => {
+            PyValueError::new_err(error.to_string())
+        }
         Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
     }
@@ -52,7 +54,14 @@ fn simd_levels() -> Vec<&'static str> {
     levels::available_levels().into_iter().map(|(name, _)| name).collect()
 }
 
+/// The number of threads that `threads` stands for.
+#[pyfunction]
+fn thread_count(py: Python<'_>, threads: Option<i64>) -> PyResult<usize> {
+    run(py, threads, |runner| Ok(runner.threads_for(usize::MAX)))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(thread_count, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)
 }

@@ -23,6 +23,7 @@
 //! | A view of draws x observations | [`Matrix::from_view`] |
 //! | LOO and WAIC, block by block | [`criteria::Scorer`] |
 //! | Weights, from an array or computed columns | [`psis::log_weights`], [`columns::Columns`] |
+//! | Leave-out from a model that you can evaluate | [`ladder::Ladder`] |
 //! | One column inside your own SIMD kernel | [`psis::moments`], [`psis::smooth`] |
 
 #![warn(missing_docs)]
@@ -32,6 +33,7 @@ mod draws;
 mod estimate;
 mod importance;
 mod integrate;
+pub mod ladder;
 mod math;
 mod models;
 pub mod network;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [(&str, u8); 10] = [
+const LAYERS: [(&str, u8); 11] = [
     ("runtime", 0),
     ("math", 1),
     ("draws", 2),
@@ -12,6 +12,7 @@ const LAYERS: [(&str, u8); 10] = [
     ("integrate", 4),
     ("estimate", 5),
     ("models", 5),
+    ("ladder", 6),
     ("network", 6),
     ("study", 6),
 ];

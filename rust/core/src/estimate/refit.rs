@@ -29,10 +29,27 @@ pub struct RefitScore {
     pub pareto_k: f64,
     /// The effective number of draws in the mean.
     pub n_eff: f64,
+    /// That number as a share of the draws, if they were independent.
+    pub share: f64,
     /// Whether the tail was fitted.
     pub status: Status,
     /// Whether the chains disagree or have barely moved.
     pub unmixed: bool,
+}
+
+impl RefitScore {
+    /// The sum of two independent estimates, with the worse of their diagnostics.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            elpd: self.elpd + other.elpd,
+            mcse: self.mcse.hypot(other.mcse),
+            pareto_k: self.pareto_k.max(other.pareto_k),
+            n_eff: self.n_eff.min(other.n_eff),
+            share: self.share.min(other.share),
+            status: if other.pareto_k > self.pareto_k { other.status } else { self.status },
+            unmixed: self.unmixed || other.unmixed,
+        }
+    }
 }
 
 /// `log_lik` holds `n_chains` equal chains end to end. One chain is taken for independent draws.
@@ -80,6 +97,7 @@ fn score_relative<S: Simd>(simd: S, log_lik: &mut [f64], rule: &TailRule) -> Opt
         mcse: (relative_variance / tail.r_eff).ln_1p().sqrt(),
         pareto_k: if is_flat_topped { f64::NAN } else { smoothed.pareto_k },
         n_eff: tail.r_eff * draws_that_count,
+        share: draws_that_count / n_draws,
         status: if is_flat_topped { Status::Ok } else { smoothed.status },
         unmixed,
     })

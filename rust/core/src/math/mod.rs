@@ -1,5 +1,6 @@
 //! Arithmetic with no statistics in it.
 
+pub mod envelope;
 pub mod linalg;
 pub mod moments;
 pub mod simd;

@@ -18,6 +18,12 @@ pub fn normal_cdf(z: f64) -> f64 {
     0.5 * libm::erfc(-z * FRAC_1_SQRT_2)
 }
 
+/// log(e^a + e^b)
+#[inline]
+pub fn log_add(a: f64, b: f64) -> f64 {
+    if a == b { a + std::f64::consts::LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
+}
+
 /// Weights proportional to exp(score). At least one score must be finite.
 pub fn softmax(mut scores: Vec<f64>) -> Vec<f64> {
     let best = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);

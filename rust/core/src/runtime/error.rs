@@ -25,6 +25,9 @@ pub enum Error {
         /// The first such parameter, counted from 0.
         parameter: usize,
     },
+    /// A refit could not be sampled.
+    #[error("the sampler failed: {0}")]
+    Sampler(String),
     /// The caller asked to stop, through [`Runner::with_interrupt`](crate::Runner::with_interrupt).
     #[error("interrupted")]
     Interrupted,

@@ -1,0 +1,1 @@
+"""Scoring units from a model: each stops at the first method whose own diagnostic trusts it."""

@@ -1,0 +1,114 @@
+"""`LeaveOut`: the ladder for units that the posterior was fitted to, one left out at a time."""
+
+import math
+import pickle
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._base.core_results import Repair
+from ..._base.text import count
+from ..._base.types import Flags, Floats, Indices
+from ...engine.job import Job
+from ...engine.scan import score_columns
+from ...engine.tails import REff, Tails
+from ...models.posterior import Posterior
+from ...results.elpd import Elpd
+from ...sources.readers.memory import MemoryReader
+from ...sources.source import HeldOut
+from .ledger import Ledger
+from .repairs import Effort, Repairs
+
+
+class Integrated(NamedTuple):
+    """The units that have parameters of their own."""
+
+    units: Indices
+    log_lik: Floats
+    """Those units x draws, with the parameters integrated out."""
+    is_sound: Flags
+    redrawn: Floats | None
+    """If asked for, the draws with those parameters drawn anew."""
+
+
+def tails_for(posterior: Posterior, plan: HeldOut, r_eff: REff | None, tail_len: int | None) -> Tails:
+    """By default the estimates are those of independent draws, and their MCSEs are the chains'."""
+    about, n_draws = posterior.description, posterior.n_draws
+    if r_eff is None and (n_chains := posterior.n_chains) and n_draws >= n_chains * max(n_chains, 4):
+        r_eff, usual_length = "auto", math.ceil(min(n_draws / 5, 3 * math.sqrt(n_draws)))
+        tail_len = usual_length if tail_len is None else tail_len
+    return Tails.of(about, plan.units.layout, 1.0 if r_eff is None else r_eff, tail_len)
+
+
+class LeaveOut:
+    def __init__(self, posterior: Posterior, plan: HeldOut, tails: Tails, effort: Effort) -> None:
+        self._posterior, self._plan, self._tails, self._effort = posterior, plan, tails, effort
+        self.unit_of = np.arange(posterior.n_obs) if plan.group_of is None else plan.group_of
+        dependence = posterior.dependence(effort.threads)
+        self.ladder = _core.Ladder(posterior.fit, dependence, self.unit_of.astype(np.intp), are_fitted=True, seed=effort.seed)
+        self._own = self.ladder.own_parameters()
+        self.ledger = Ledger(len(plan.units), posterior.n_draws)
+
+    @property
+    def has_own_parameters(self) -> bool:
+        return bool(self._own["count"].any())
+
+    def integrate(self, *, redraw: bool) -> Integrated:
+        units = np.flatnonzero((self._own["count"] > 0) & ~self._own["are_improper"])
+        n_draws = self._posterior.n_draws
+        if not len(units):
+            return Integrated(units, np.empty((0, n_draws)), np.empty(0, bool), None)
+        with self._effort.progress("Integrating", n_draws, "draws") as advance:
+            found = self.ladder.integrate(units, redraw=redraw, advance=advance, threads=self._effort.threads)
+        return Integrated(units, found["log_lik"].reshape(-1, n_draws), found["is_sound"], found["redrawn"])
+
+    def weigh(self, integrated: Integrated, chunk_size: int | None) -> None:
+        """PSIS for every unit."""
+        job, threads = Job(self._tails, loo=True), self._effort.threads
+        if not self._own["count"].all():
+            scores = score_columns(self._plan.reader, self._plan.group_of, job, chunk_size, threads)
+            self.ledger.enter_psis(slice(None), scores, job.tails.r_eff, "psis")
+        if len(integrated.units):
+            job, reader = job.of_units(integrated.units), MemoryReader(integrated.log_lik.T, 1, "log_lik")
+            scores = score_columns(reader, None, job, None, threads)
+            self.ledger.enter_psis(integrated.units, scores, job.tails.r_eff, "integrated")
+            self.ledger.doubt(integrated.units[~integrated.is_sound])
+        self.ledger.give_up(np.flatnonzero(self._own["are_improper"]))
+
+    def repairs(self, on_repair: Callable[[int, Repair], None] | None = None) -> Repairs:
+        return Repairs(self.ladder, self.ledger, on_repair)
+
+    def result(self) -> Elpd:
+        ledger, tails, is_estimated = self.ledger, self._tails, self._tails.r_eff is None
+        return Elpd(
+            self._plan.units,
+            **ledger.fields("integrated" if self._own["count"].all() else "psis"),
+            p_i=ledger.lppd - ledger.elpd,
+            r_eff=ledger.r_eff if is_estimated else tails.r_eff,
+            r_eff_estimated=is_estimated,
+            cautions=(*self._posterior.description.cautions, *tails.cautions(ledger.n_draws)),
+        )
+
+
+def repaired_loo(posterior: Posterior, plan: HeldOut, r_eff: REff | None, tail_len: int | None, effort: Effort, chunk_size: int | None) -> Elpd:
+    tails = tails_for(posterior, plan, r_eff, tail_len)
+    asked = pickle.dumps(("loo", plan.units, tails, effort.seed))
+    if asked in posterior.unfinished:
+        leave_out, repairs = posterior.unfinished.pop(asked)
+    else:
+        leave_out = LeaveOut(posterior, plan, tails, effort)
+        leave_out.weigh(leave_out.integrate(redraw=False), chunk_size)
+        repairs = leave_out.repairs()
+    try:
+        repairs.finish(effort)
+    except BaseException as error:
+        posterior.unfinished[asked] = (leave_out, repairs)
+        vars(error)["partial"] = leave_out.result()
+        error.add_note(
+            f"heldout kept {count(int(leave_out.ledger.is_settled.sum()), 'finished unit')}: make "
+            "the same call to go on, or use this exception's `partial`."
+        )
+        raise
+    return leave_out.result()

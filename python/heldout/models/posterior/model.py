@@ -1,0 +1,118 @@
+"""The protocol between a `Posterior` and a model's library, which only evaluates densities.
+
+A *point* is a vector of unconstrained parameters, and functions take points as rows.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from ... import _core
+from ..._base.types import Array, Floats, Indices
+from ...results.layout import Layout
+
+BATCH_CELLS = 2**18
+"""A batch has about this many terms: enough to hide the cost of a call, and still in the cache."""
+MAX_BATCH = 256
+
+OfPoints: TypeAlias = Callable[[Floats], Array]
+Slices: TypeAlias = Callable[[Indices, int | None], Array]
+"""From positions along an axis of an outcome, and a number of threads: draws x that part of it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A variable whose terms can be held out."""
+
+    layout: Layout
+    """Of its log density, with any entries that are missing or masked."""
+    kept: Indices | None = None
+    """The entries that are observed. None if all are."""
+    values: Floats | None = None
+    """One for each of those, if it is a number."""
+    groupings: Mapping[str, Callable[[], object]] = field(default_factory=dict)
+    """What `group` can name. Each gives labels that pair with `layout`."""
+    is_potential: bool = False
+    """Whether it is a bare term of the density, which is part of the prior unless it is named."""
+
+    @property
+    def n_obs(self) -> int:
+        return self.layout.size if self.kept is None else len(self.kept)
+
+
+class Density:
+    """A model's terms, with some outcomes as the likelihood and all else as the prior.
+
+    The core calls it with at most `batch` points, and takes NaN for a density of zero.
+    """
+
+    is_thread_safe = True
+
+    def __init__(self, n_parameters: int, n_obs: int, n_prior_terms: int) -> None:
+        self.n_obs, self.n_prior_terms = n_obs, n_prior_terms
+        self.batch = batch_for(n_parameters + n_obs + n_prior_terms)
+
+    def log_lik(self, points: Floats) -> Array:
+        """Points x observations."""
+        raise NotImplementedError
+
+    def log_prior(self, points: Floats) -> Array:
+        """Points x terms, with the Jacobian. The finer the terms, the faster the integration."""
+        raise NotImplementedError
+
+    def gradient(self, weights: Floats) -> OfPoints | None:
+        """Gives points x (1 + parameters): the log density with these weights on the observations,
+        and its gradient. With None, the core takes differences."""
+        return None
+
+    def predict(self, points: Floats, seed: Sequence[int]) -> Array:
+        """Points x observations: a new value of each."""
+        raise NotImplementedError
+
+    def in_batches(self, function: Callable[[slice], object], count: int, threads: int | None) -> None:
+        """Calls `function` with the rows of each batch of `count` points."""
+        for_batches(function, count, self.batch, threads if self.is_thread_safe else 1)
+
+
+class Model(Protocol):
+    """What an adapter gives."""
+
+    @property
+    def outcomes(self) -> Mapping[str, Outcome]: ...
+
+    def density(self, names: Sequence[str]) -> Density:
+        """With these outcomes, one after another, as the likelihood."""
+
+    def slices(self, name: str, axis: int, points: Floats) -> Slices | None:
+        """A way to compute part of an outcome's log density for less than the whole costs."""
+
+
+def batch_for(n_cells: int) -> int:
+    """A power of two, so that a compiled model sees one shape."""
+    wanted = min(max(BATCH_CELLS // n_cells, 4), MAX_BATCH)
+    return 1 << (wanted.bit_length() - 1)
+
+
+def for_batches(function: Callable[[slice], object], count: int, batch: int, threads: int | None) -> None:
+    batches = [slice(first, min(first + batch, count)) for first in range(0, count, batch)]
+    n_threads = min(_core.thread_count(threads), len(batches))
+    if n_threads == 1:
+        for rows in batches:
+            function(rows)
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(function, batches))  # On an exception, those not yet begun are cancelled.
+
+
+def is_worth_slicing(n_held: int, n_parameters: int, n_obs: int) -> bool:
+    """Whether the values per draw that slices share are few beside the draws or the outcome."""
+    return n_held <= 3 * n_parameters + n_obs // 16
+
+
+def offsets(sizes: Sequence[int]) -> list[slice]:
+    """Where each of some runs lies, if they are put end to end."""
+    ends = np.cumsum(sizes, dtype=np.intp).tolist()
+    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]

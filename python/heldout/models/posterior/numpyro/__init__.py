@@ -1,0 +1,5 @@
+"""The adapter for NumPyro."""
+
+from .reading import read_fit
+
+__all__ = ["read_fit"]

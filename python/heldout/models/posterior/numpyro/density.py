@@ -1,0 +1,104 @@
+"""A NumPyro model's terms, compiled by JAX for batches of points."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+
+from ...._base.types import Array, Floats, Foreign
+from ..model import Density, OfPoints, Outcome, Slices
+from .sites import Program
+from .slicing import sliced
+
+
+class NumPyroModel:
+    def __init__(self, program: Program, is_double: bool) -> None:
+        self.program, self.is_double = program, is_double
+        self.dtype = np.float64 if is_double else np.float32
+        self.n_parameters = max(own.stop for own in program.columns.values())
+        self.outcomes: Mapping[str, Outcome] = {}
+        # The model's own code runs once. All that is compiled later is cut from this record of it.
+        with jax.enable_x64(is_double):
+            point = jax.ShapeDtypeStruct((self.n_parameters,), self.dtype)
+            self._jaxpr, self.term_shapes = jax.make_jaxpr(program.terms, return_shape=True)(point)
+
+    def terms(self, point: Foreign) -> dict[str, Foreign]:
+        flat = jaxpr_as_fun(self._jaxpr)(point)
+        terms: dict[str, Foreign] = jax.tree.unflatten(jax.tree.structure(self.term_shapes), flat)
+        return terms
+
+    def compiled(self, function: Callable[..., Foreign], batch: int | None = None) -> Callable[..., Array]:
+        """`function` of points and more, with NumPy's arrays. Fewer points are padded to `batch`."""
+        jitted = jax.jit(function)
+
+        def call(points: Floats, *others: Foreign) -> Array:
+            padded = np.empty((batch or len(points), points.shape[1]), self.dtype)
+            with np.errstate(over="ignore"):
+                padded[: len(points)], padded[len(points) :] = points, points[0]
+            # This setting belongs to the thread, and is put back.
+            with jax.enable_x64(self.is_double):
+                return np.asarray(jitted(padded, *others))[: len(points)]
+
+        return call
+
+    def density(self, names: Sequence[str]) -> Density:
+        return NumPyroDensity(self, list(names))
+
+    def slices(self, name: str, axis: int, points: Floats) -> Slices | None:
+        return sliced(lambda point: self.terms(point)[name], axis, points.astype(self.dtype), self.is_double)
+
+
+class NumPyroDensity(Density):
+    def __init__(self, model: NumPyroModel, names: list[str]) -> None:
+        self._model, self._names = model, names
+        self._others = [name for name in model.term_shapes if name not in names]
+        n_obs = sum(model.outcomes[name].n_obs for name in names)
+        n_prior_terms = sum(math.prod(model.term_shapes[name].shape) for name in self._others)
+        super().__init__(model.n_parameters, n_obs, n_prior_terms)
+        self._log_lik = model.compiled(jax.vmap(self._observed_terms), self.batch)
+        self._log_prior = model.compiled(jax.vmap(self._prior_terms), self.batch)
+        self._gradient = model.compiled(jax.vmap(self._with_gradient, (0, None)))
+        self._predict = model.compiled(self._predictions, self.batch)
+
+    def log_lik(self, points: Floats) -> Array:
+        return self._log_lik(points)
+
+    def log_prior(self, points: Floats) -> Array:
+        return self._log_prior(points)
+
+    def gradient(self, weights: Floats) -> OfPoints:
+        with jax.enable_x64(self._model.is_double):
+            on_device = jnp.asarray(weights, self._model.dtype)
+        return lambda points: self._gradient(points, on_device)
+
+    def predict(self, points: Floats, seed: Sequence[int]) -> Array:
+        return self._predict(points, np.random.SeedSequence(seed).generate_state(2))
+
+    def _in_a_row(self, by_name: Mapping[str, Foreign]) -> Foreign:
+        kept = {name: self._model.outcomes[name].kept for name in self._names}
+        flat = {name: jnp.ravel(by_name[name]).astype(self._model.dtype) for name in self._names}
+        return jnp.concatenate([flat[name] if at is None else flat[name][at] for name, at in kept.items()])
+
+    def _observed_terms(self, point: Foreign) -> Foreign:
+        return self._in_a_row(self._model.terms(point))
+
+    def _prior_terms(self, point: Foreign) -> Foreign:
+        terms = self._model.terms(point)
+        return jnp.concatenate([jnp.ravel(terms[name]) for name in self._others])
+
+    def _with_gradient(self, point: Foreign, weights: Foreign) -> Foreign:
+        def log_density(point: Foreign) -> Foreign:
+            weighted = weights * jnp.where(weights == 0, 0, self._observed_terms(point))
+            return self._prior_terms(point).sum() + weighted.sum()
+
+        value, slopes = jax.value_and_grad(log_density)(point)
+        return jnp.concatenate([value[None], slopes])
+
+    def _predictions(self, points: Foreign, key_data: Foreign) -> Foreign:
+        keys = jax.random.split(jax.random.wrap_key_data(key_data, impl="threefry2x32"), len(points))
+        drawn = jax.vmap(partial(self._model.program.predictions, self._names))(points, keys)
+        return jax.vmap(self._in_a_row)(dict(zip(self._names, drawn, strict=True)))

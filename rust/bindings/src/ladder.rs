@@ -1,0 +1,178 @@
+//! Bindings for cross-validation from a model.
+
+use heldout_core::ladder::{self, Ownership, Repaired, Role};
+use heldout_core::{Error, Runner};
+use numpy::{IntoPyArray, PyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::arrays::{Indices, Input1, Output};
+use crate::criteria::RefitScore;
+use crate::model::{Fit, Raised};
+
+/// The terms that each parameter of a model enters.
+#[pyclass(frozen, module = "heldout._core")]
+pub struct Dependence(ladder::Dependence);
+
+#[pymethods]
+impl Dependence {
+    #[new]
+    fn new(py: Python<'_>, fit: &Fit, threads: Option<i64>) -> PyResult<Self> {
+        fit.run(py, threads, |runner, fit, _| ladder::Dependence::of(runner, fit)).map(Self)
+    }
+}
+
+/// A fit, and the units to score from it.
+#[pyclass(frozen, module = "heldout._core")]
+pub struct Ladder {
+    fit: Py<Fit>,
+    dependence: Py<Dependence>,
+    ownership: Ownership,
+    n_units: usize,
+    are_fitted: bool,
+    seed: u64,
+}
+
+#[derive(IntoPyObject)]
+struct OwnParameters<'py> {
+    count: Output<'py, isize>,
+    are_improper: Output<'py, bool>,
+}
+
+#[derive(IntoPyObject)]
+struct Integration<'py> {
+    log_lik: Output<'py, f64>,
+    is_sound: Output<'py, bool>,
+    redrawn: Option<Bound<'py, PyArray2<f64>>>,
+}
+
+#[derive(IntoPyObject)]
+struct Repair<'py> {
+    score: RefitScore,
+    n_draws: usize,
+    points: Bound<'py, PyArray2<f64>>,
+    log_weights: Output<'py, f64>,
+}
+
+impl<'py> Repair<'py> {
+    fn new(py: Python<'py>, repaired: Repaired) -> Self {
+        Self {
+            score: repaired.score.into(),
+            n_draws: repaired.n_draws,
+            points: repaired.points.into_pyarray(py),
+            log_weights: repaired.log_weights.into_pyarray(py),
+        }
+    }
+}
+
+/// In `unit_of`, an observation that every fit has. Below it, one that none has.
+const GIVEN: isize = -1;
+
+impl Ladder {
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        threads: Option<i64>,
+        units: &[usize],
+        work: impl FnOnce(&Runner, ladder::Ladder, &Raised) -> heldout_core::Result<T> + Send,
+    ) -> PyResult<T> {
+        if units.iter().any(|&unit| unit >= self.n_units) {
+            return Err(PyValueError::new_err("a unit's number is out of range"));
+        }
+        let Self { ownership, are_fitted, seed, .. } = self;
+        let dependence = &self.dependence.get().0;
+        self.fit.get().run(py, threads, |runner, fit, raised| {
+            // A view cannot shorten its own lifetime to that of the other fields.
+            let fit = ladder::Fit { model: fit.model, draws: fit.draws.view(), n_chains: fit.n_chains };
+            let ladder =
+                ladder::Ladder { fit, dependence, ownership, are_fitted: *are_fitted, seed: *seed };
+            work(runner, ladder, raised)
+        })
+    }
+}
+
+#[pymethods]
+impl Ladder {
+    #[new]
+    #[pyo3(signature = (fit, dependence, unit_of, *, are_fitted, seed))]
+    fn new(
+        fit: Py<Fit>,
+        dependence: Py<Dependence>,
+        unit_of: Input1<'_, isize>,
+        are_fitted: bool,
+        seed: u64,
+    ) -> PyResult<Self> {
+        let unit_of = unit_of.as_slice()?;
+        fit.get().require_one_per_observation(unit_of.len())?;
+        let role = |&unit: &isize| match usize::try_from(unit) {
+            Ok(unit) => Role::Unit(unit),
+            Err(_) if unit == GIVEN => Role::Given,
+            Err(_) => Role::Absent,
+        };
+        let n_units = unit_of.iter().max().map_or(0, |&last| (last + 1).max(0) as usize);
+        let ownership =
+            Ownership::new(&dependence.get().0, unit_of.iter().map(role).collect(), n_units);
+        Ok(Self { fit, dependence, ownership, n_units, are_fitted, seed })
+    }
+
+    fn own_parameters<'py>(&self, py: Python<'py>) -> PyResult<OwnParameters<'py>> {
+        let (counts, are_improper) =
+            self.run(py, None, &[], |_, ladder, _| Ok((ladder.n_own(), ladder.are_improper())))?;
+        Ok(OwnParameters {
+            count: numpy::PyArray1::from_iter(py, counts.into_iter().map(|count| count as isize)),
+            are_improper: are_improper.into_pyarray(py),
+        })
+    }
+
+    #[pyo3(signature = (units, *, redraw, advance, threads))]
+    fn integrate<'py>(
+        &self,
+        py: Python<'py>,
+        units: Indices,
+        redraw: bool,
+        advance: Py<PyAny>,
+        threads: Option<i64>,
+    ) -> PyResult<Integration<'py>> {
+        let found = self.run(py, threads, &units, |runner, ladder, raised| {
+            let advance = |count: usize| raised.catch(|py| advance.call1(py, (count,)).map(drop));
+            ladder.integrate(runner, &units, redraw, &advance)
+        })?;
+        Ok(Integration {
+            log_lik: found.log_lik.into_pyarray(py),
+            is_sound: found.is_sound.into_pyarray(py),
+            redrawn: found.redrawn.map(|points| points.into_pyarray(py)),
+        })
+    }
+
+    fn match_moments<'py>(
+        &self,
+        py: Python<'py>,
+        unit: usize,
+        threads: Option<i64>,
+    ) -> PyResult<Option<Repair<'py>>> {
+        let found =
+            self.run(py, threads, &[unit], |runner, ladder, _| ladder.match_moments(runner, unit))?;
+        Ok(found.map(|found| Repair::new(py, found)))
+    }
+
+    /// None if the sampler fails, or no bridge reaches its draws.
+    fn refit<'py>(
+        &self,
+        py: Python<'py>,
+        unit: usize,
+        threads: Option<i64>,
+    ) -> PyResult<Option<Repair<'py>>> {
+        let found =
+            self.run(py, threads, &[unit], |runner, ladder, _| match ladder.refit(runner, unit) {
+                Err(Error::Sampler(_)) => Ok(None),
+                found => found,
+            })?;
+        Ok(found.map(|found| Repair::new(py, found)))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Fit>()?;
+    module.add_class::<Dependence>()?;
+    module.add_class::<Ladder>()
+}

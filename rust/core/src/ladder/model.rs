@@ -1,0 +1,111 @@
+//! What the ladder asks of a model, and the draws from its posterior.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+
+use crate::{Result, Runner};
+
+/// The sizes of a model.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The number of unconstrained parameters.
+    pub n_parameters: usize,
+    /// The number of terms of the log-likelihood.
+    pub n_obs: usize,
+    /// The number of terms of the log prior. More terms let more units be integrated at once.
+    pub n_prior_terms: usize,
+    /// The most points to evaluate in one call. It must be a power of two, and at least 4.
+    pub batch: usize,
+}
+
+/// The log density of each of some points, and its gradient: points x (1 + parameters).
+pub type Gradient<'a> = Box<dyn Fn(ArrayView2<f64>) -> Result<Array2<f64>> + 'a>;
+
+/// A density on unconstrained parameters, as a sum of terms. Points are rows.
+///
+/// NaN counts as a density of zero. The same points must always give the same values.
+pub trait Model: Sync {
+    /// Its sizes.
+    fn shape(&self) -> Shape;
+
+    /// Points x observations.
+    fn log_lik(&self, points: ArrayView2<f64>) -> Result<Array2<f64>>;
+
+    /// Points x terms, with the Jacobian of any transform.
+    fn log_prior(&self, points: ArrayView2<f64>) -> Result<Array2<f64>>;
+
+    /// Of the log prior plus the weighted log-likelihood. Without one, differences are used.
+    fn gradient(&self, _weights: &[f64]) -> Result<Option<Gradient<'_>>> {
+        Ok(None)
+    }
+}
+
+/// The log prior plus the weighted log-likelihood, at any number of points.
+pub fn log_density(
+    model: &dyn Model,
+    points: ArrayView2<f64>,
+    weights: &[f64],
+) -> Result<Vec<f64>> {
+    let mut densities = Vec::with_capacity(points.nrows());
+    for batch in points.axis_chunks_iter(Axis(0), model.shape().batch) {
+        let (log_lik, log_prior) = (model.log_lik(batch)?, model.log_prior(batch)?);
+        for (log_lik, log_prior) in log_lik.outer_iter().zip(log_prior.outer_iter()) {
+            let weighted = log_lik.iter().zip(weights).filter(|(_, weight)| **weight != 0.0);
+            densities.push(log_prior.sum() + weighted.map(|(x, weight)| x * weight).sum::<f64>());
+        }
+    }
+    Ok(densities)
+}
+
+/// NaN as a density of zero.
+#[inline]
+pub fn or_impossible(log_density: f64) -> f64 {
+    if log_density.is_nan() { f64::NEG_INFINITY } else { log_density }
+}
+
+/// A model, and draws from its posterior.
+#[derive(Clone, Copy)]
+pub struct Fit<'a> {
+    /// The model.
+    pub model: &'a dyn Model,
+    /// Draws x parameters, chain by chain.
+    pub draws: ArrayView2<'a, f64>,
+    /// The number of equal chains.
+    pub n_chains: usize,
+}
+
+impl Fit<'_> {
+    /// `count` draws, spread evenly through the chains.
+    pub(super) fn spread_draws(&self, count: usize) -> Array2<f64> {
+        let n_draws = self.draws.nrows();
+        let rows: Vec<usize> = (0..count).map(|at| (2 * at + 1) * n_draws / (2 * count)).collect();
+        self.draws.select(Axis(0), &rows)
+    }
+
+    /// Each parameter's posterior standard deviation, roughly, and never zero.
+    pub(super) fn scales(&self) -> Array1<f64> {
+        /// Enough to know a scale within a tenth.
+        const N_DRAWS: usize = 128;
+        /// For a parameter that never moved: a step that single precision still sees.
+        const FALLBACK: f64 = 1e-3;
+        let scales = self.spread_draws(N_DRAWS).std_axis(Axis(0), 0.0);
+        scales.mapv(|scale| if scale > 0.0 { scale } else { FALLBACK })
+    }
+}
+
+/// Calls `work` in parallel on the rows of each batch, and returns the results in order.
+pub fn map_batches<T: Send>(
+    runner: &Runner,
+    shape: Shape,
+    n_points: usize,
+    work: impl Fn(std::ops::Range<usize>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let n_batches = n_points.div_ceil(shape.batch);
+    // A call into the model costs far more than a cell of a kernel, so each batch is a task.
+    let cells = n_batches.saturating_mul(1 << 20);
+    runner.map(
+        cells,
+        n_batches,
+        || (),
+        |_, (), batch| work(batch * shape.batch..((batch + 1) * shape.batch).min(n_points)),
+    )
+}

@@ -1,0 +1,54 @@
+"""The data and the known leave-out densities of some published models, which are not distributed."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+FOLDER = Path(__file__).parents[2] / "shared" / "real" / "models"
+CASES = [
+    "roaches_poisson:row",
+    "roaches_latent:row",
+    "sleepstudy:subject",
+    "penicillin:plate",
+    "penicillin:sample",
+    "grouseticks:location",
+    "theophylline:subject",
+    "wine:judge",
+]
+
+
+def data_of(model):
+    import pandas as pd
+
+    return pd.read_csv(FOLDER / f"{model.removesuffix('_poisson').removesuffix('_latent')}.csv")
+
+
+def codes(labels):
+    levels, level_of = np.unique(np.asarray(labels), return_inverse=True)
+    return level_of, len(levels)
+
+
+def roach_design(data):
+    return np.column_stack([np.ones(len(data)), np.sqrt(data.roach1), data.treatment, data.senior])
+
+
+def tick_design(data):
+    return np.column_stack([np.ones(len(data)), data.year == 96, data.year == 97, (data.height - 460) / 36])
+
+
+class Errors(NamedTuple):
+    """Of the units whose true values are listed."""
+
+    by_unit: np.ndarray
+    of_truth: np.ndarray
+    """The truth's own Monte Carlo standard errors."""
+    claimed: np.ndarray
+    """The result's."""
+
+
+def errors(case, result):
+    truth = json.loads((FOLDER / "truth.json").read_text())[case]
+    at = [result.labels.tolist().index(label) for label in truth["labels"]]
+    return Errors(result.elpd_i[at] - truth["elpd_i"], np.array(truth["mcse_i"]), result.mcse_i[at])
