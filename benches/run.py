@@ -20,6 +20,7 @@ SECTIONS = {
     "criteria": "Criteria",
     "shapes": "`loo` across shapes, layouts and values",
     "decision": "Expectations, weights and plots",
+    "models": "From a model",
     "gaussian": "Exact solver and study",
     "integrated": "Integrated likelihoods",
     "networks": "Networks",

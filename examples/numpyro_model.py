@@ -26,7 +26,5 @@ results = {}
 for name, overdispersed in {"poisson": False, "negative binomial": True}.items():
     sampler = infer.MCMC(infer.NUTS(model), num_warmup=500, num_samples=2000, progress_bar=False)
     sampler.run(jax.random.key(0), overdispersed)
-    draws = sampler.get_samples(group_by_chain=True)
-    log_lik = infer.log_likelihood(model, draws, overdispersed, batch_ndims=2)
-    results[name] = heldout.loo(log_lik, r_eff="auto")
+    results[name] = heldout.loo(heldout.from_numpyro(model, sampler, overdispersed))
 print(heldout.compare(results))

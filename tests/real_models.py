@@ -1,9 +1,15 @@
-"""The data and the known leave-out densities of some published models, which are not distributed."""
+"""The data and the known leave-out densities of some published models, which are not
+distributed."""
 
+import importlib
 import json
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import heldout
 import numpy as np
 
 FOLDER = Path(__file__).parents[2] / "shared" / "real" / "models"
@@ -35,7 +41,9 @@ def roach_design(data):
 
 
 def tick_design(data):
-    return np.column_stack([np.ones(len(data)), data.year == 96, data.year == 97, (data.height - 460) / 36])
+    return np.column_stack(
+        [np.ones(len(data)), data.year == 96, data.year == 97, (data.height - 460) / 36]
+    )
 
 
 class Errors(NamedTuple):
@@ -52,3 +60,26 @@ def errors(case, result):
     truth = json.loads((FOLDER / "truth.json").read_text())[case]
     at = [result.labels.tolist().index(label) for label in truth["labels"]]
     return Errors(result.elpd_i[at] - truth["elpd_i"], np.array(truth["mcse_i"]), result.mcse_i[at])
+
+
+class Fitted(NamedTuple):
+    posterior: Callable
+    """Makes a new one."""
+    group: object
+    seconds: float
+    """That the fit took, with its compilation."""
+
+    @classmethod
+    def of(cls, case, library, seed=0):
+        name, unit = case.split(":")
+        data, module = data_of(name), importlib.import_module(f"real_{library}")
+        start = time.perf_counter()
+        if library == "numpyro":
+            model = getattr(module, name)
+            posterior = partial(
+                heldout.from_numpyro, model, module.fit(model, data, seed=seed), data
+            )
+        else:
+            model = module.build(getattr(module, name), data)
+            posterior = partial(heldout.from_pymc, model, module.fit(model, seed))
+        return cls(posterior, None if unit == "row" else data[unit], time.perf_counter() - start)

@@ -33,7 +33,9 @@ def sleepstudy(data):
     with plate("subjects", n_subjects):
         u = sample("u", dist.MultivariateNormal(b, scale_tril=root))
     mean = u[subject, 0] + u[subject, 1] * data.days.to_numpy()
-    sample("y", dist.Normal(mean, sample("sigma", dist.HalfNormal(50))), obs=data.reaction.to_numpy())
+    sample(
+        "y", dist.Normal(mean, sample("sigma", dist.HalfNormal(50))), obs=data.reaction.to_numpy()
+    )
 
 
 def penicillin(data):
@@ -56,7 +58,10 @@ def grouseticks(data):
 
 def theophylline(data):
     subject, n_subjects = codes(data.subject)
-    m, tau = normal("m", [3], [0.5, -2.5, -0.75], 0.5), sample("tau", dist.HalfNormal(0.5).expand([3]))
+    m, tau = (
+        normal("m", [3], [0.5, -2.5, -0.75], 0.5),
+        sample("tau", dist.HalfNormal(0.5).expand([3])),
+    )
     a, k, volume = jnp.exp(m + tau * normal("z", [n_subjects, 3]))[subject].T
     time, dose = data.time.to_numpy(), data.dose.to_numpy()
     mean = dose * (a + k) * (jnp.exp(-k * time) - jnp.exp(-(a + k) * time)) / (volume * a)
@@ -78,7 +83,12 @@ def fit(model, *args, seed=0, n_draws=1000, n_chains=4):
 
     kernel = numpyro.infer.NUTS(model, target_accept_prob=0.9)
     mcmc = numpyro.infer.MCMC(
-        kernel, num_warmup=n_draws, num_samples=n_draws, num_chains=n_chains, chain_method="vectorized", progress_bar=False
+        kernel,
+        num_warmup=n_draws,
+        num_samples=n_draws,
+        num_chains=n_chains,
+        chain_method="vectorized",
+        progress_bar=False,
     )
     mcmc.run(jax.random.key(seed), *args)
     jax.block_until_ready(mcmc.get_samples())

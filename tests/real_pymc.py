@@ -70,5 +70,13 @@ def build(definition, data):
 
 def fit(model, seed=0, n_draws=1000, n_chains=4):
     return pm.sample(
-        n_draws, tune=n_draws, chains=n_chains, cores=2, model=model, random_seed=seed, target_accept=0.9, progressbar=False, compute_convergence_checks=False
+        n_draws,
+        tune=n_draws,
+        chains=n_chains,
+        cores=2,
+        model=model,
+        random_seed=seed,
+        target_accept=0.9,
+        progressbar=False,
+        compute_convergence_checks=False,
     )

@@ -10,6 +10,7 @@ from ._base.core_results import (
     Scores,
     Stacked,
     Summaries,
+    Total,
     WeightDiagnostics,
     WeightedDensities,
 )
@@ -170,6 +171,9 @@ class Ladder:
     def integrate(
         self, units: Indices, *, redraw: bool, advance: Callable[[int], object], threads: int | None
     ) -> Integration: ...
+    def total(
+        self, elpd: Floats, integrated: Indices, log_lik: Floats, threads: int | None
+    ) -> Total: ...
     def match_moments(self, unit: int, threads: int | None) -> Repair | None: ...
     def refit(self, unit: int, threads: int | None) -> Repair | None: ...
 

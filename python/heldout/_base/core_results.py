@@ -66,6 +66,11 @@ class Integration(TypedDict):
     redrawn: Floats | None
 
 
+class Total(TypedDict):
+    mcse: float
+    corrections: Floats | None
+
+
 class Repair(TypedDict):
     score: RefitScore
     n_draws: int

@@ -14,7 +14,9 @@ def is_visible() -> bool:
     return shown.get() and sys.stderr.isatty()
 
 
-def progress(total: int, unit: str, *, force: bool = False, task: str | None = None) -> AbstractContextManager[Advance]:
+def progress(
+    total: int, unit: str, *, force: bool = False, task: str | None = None
+) -> AbstractContextManager[Advance]:
     """Gives a function that adds finished items to a bar. Quick jobs never draw one."""
     return _bar(total, unit, task) if force or is_visible() else _SILENT
 
@@ -23,5 +25,7 @@ def progress(total: int, unit: str, *, force: bool = False, task: str | None = N
 def _bar(total: int, unit: str, task: str | None) -> Iterator[Advance]:
     from tqdm import tqdm
 
-    with tqdm(total=total, desc=task, unit=f" {unit}", unit_scale=total > 999, delay=0.5, leave=False) as bar:
+    with tqdm(
+        total=total, desc=task, unit=f" {unit}", unit_scale=total > 999, delay=0.5, leave=False
+    ) as bar:
         yield bar.update

@@ -34,7 +34,7 @@ def compare(
     n_bootstrap: int = 1000,
     seed: int = 0,
     group: Group = None,
-    r_eff: REff = 1.0,
+    r_eff: REff | None = None,
     var_name: VarName = None,
     check_data: bool = True,
     threads: int | None = None,
@@ -51,7 +51,8 @@ def compare(
     weights
         "stacking", "pseudo-bma", "pseudo-bma+" or None.
     n_bootstrap, seed
-        For the Bayesian bootstrap of "pseudo-bma+".
+        For the Bayesian bootstrap of "pseudo-bma+". The seed also serves the repair of a
+        `Posterior`.
     group, r_eff, var_name
         As for `loo`, for the models that are given as a log-likelihood.
     check_data
@@ -78,12 +79,13 @@ def compare(
         raise error('compare needs at least two named results, as in {"a": loo_a, "b": loo_b}')
     method = weights_method(weights)
     unscored = [name for name, value in results.items() if holds_draws(value)]
-    if not unscored and not (group is var_name is None and np.array_equal(r_eff, 1)):  # type: ignore[arg-type]
+    is_default_r_eff = r_eff is None or np.array_equal(r_eff, 1)  # type: ignore[arg-type]
+    if not unscored and not (group is var_name is None and is_default_r_eff):
         raise ValueError(
             "group, r_eff and var_name apply to a log-likelihood, but every model is already "
             "scored, and a result cannot be regrouped"
         )
-    score = partial(loo, group=group, r_eff=r_eff, var_name=var_name, threads=threads)
+    score = partial(loo, group=group, seed=seed, r_eff=r_eff, var_name=var_name, threads=threads)
     models = as_results(results, score, threads)
     aligned = _aligned(models, check_data)
 
@@ -231,4 +233,7 @@ def _concerns(name: Hashable, model: Elpd) -> list[str]:
     if model.unmixed is not None:
         units = count(int(model.unmixed.sum()), model.units.noun)
         concerns.append(f"Caution: {name} has {units} flagged for chains that have not mixed.")
+    if model.unsettled is not None:
+        units = count(int(model.unsettled.sum()), model.units.noun)
+        concerns.append(f"Caution: {name} has {units} that no method could be trusted for.")
     return concerns

@@ -7,25 +7,28 @@ import numpy as np
 
 from .. import _core
 from .._base.arguments import floats, one_of, require_all, seed_value
+from .._base.extras import is_posterior
 from .._base.types import Floats, Group, Indices, Numbers
 from ..engine.tails import REff
 from ..sources.inputs import DrawsLike, ObservedLike
 from ..sources.roles import VarName
 from .weighted import Expectation, PredictiveError
-from .weighted_draws import Weighting
+from .weighted_draws import WeightedDraws, Weighting
 
 KINDS = ("mean", "variance", "sd", "quantile")
 
 
 def expectation(
     x: DrawsLike | None,
-    log_lik: DrawsLike,
+    log_lik: DrawsLike | None = None,
     *,
     kind: Literal["mean", "variance", "sd", "quantile"] = "mean",
     probs: Numbers | None = None,
     group: Group = None,
     seed: int = 0,
     check_x: bool = True,
+    max_refits: int | None = None,
+    progress: bool = True,
     r_eff: REff = 1.0,
     var_name: VarName = None,
     chunk_size: int | None = None,
@@ -41,7 +44,8 @@ def expectation(
         Draws of a quantity, shaped like `log_lik`. With `group`, it has a column per observation
         or one per group, in sorted order. Of a trace, fit, frame, dict or file, the posterior
         predictions are used. If `log_lik` is from `integrated_log_lik`, None or that source itself
-        means its own predictions for a new group.
+        means its own predictions for a new group. A `Posterior` alone draws its own predictions,
+        with each held-out unit's own parameters drawn anew, and is repaired as in `loo`.
     kind
         The summary.
     probs
@@ -71,7 +75,7 @@ def expectation(
     if kind == "quantile" and not given.size:
         raise ValueError("probs is empty")
     weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
-    draws = weighting.prepare(x, log_lik)
+    draws = _prepared(weighting, x, log_lik, None, max_refits, progress, needs_y=False)
     summary = "variance" if kind == "sd" else kind
     found = draws.columns.summarise(summary, probabilities=given.ravel())
     value = found.values if kind == "quantile" and given.ndim else found.values[0]
@@ -81,12 +85,14 @@ def expectation(
 
 def loo_pit(
     x: DrawsLike | None,
-    y: ObservedLike,
-    log_lik: DrawsLike,
+    y: ObservedLike | None = None,
+    log_lik: DrawsLike | None = None,
     *,
     group: Group = None,
     seed: int = 0,
     check_x: bool = True,
+    max_refits: int | None = None,
+    progress: bool = True,
     r_eff: REff = 1.0,
     var_name: VarName = None,
     chunk_size: int | None = None,
@@ -102,7 +108,8 @@ def loo_pit(
     x
         Posterior predictive draws, shaped like `log_lik`, or an input that holds them. If
         `log_lik` is from `integrated_log_lik`, None or that source itself means its own
-        predictions for a new group.
+        predictions for a new group. A `Posterior` needs neither `y` nor `log_lik`, as in
+        `expectation`.
     y
         The observed values, in the shape of the observations, or an input that holds them.
     seed
@@ -123,19 +130,21 @@ def loo_pit(
     Czado, Gneiting and Held (2009). Predictive model assessment for count data. Biometrics 65.
     """
     weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
-    draws = weighting.prepare(x, log_lik, _required(y))
+    draws = _prepared(weighting, x, log_lik, y, max_refits, progress, needs_y=True)
     found = draws.columns.summarise("pit", y=draws.y, seed=weighting.seed)
     return Expectation(**vars(draws.diagnosed(found)), kind="PIT", value=found.values[0])
 
 
 def predictive_error(
     x: DrawsLike | None,
-    y: ObservedLike,
-    log_lik: DrawsLike,
+    y: ObservedLike | None = None,
+    log_lik: DrawsLike | None = None,
     *,
     group: Group = None,
     seed: int = 0,
     check_x: bool = True,
+    max_refits: int | None = None,
+    progress: bool = True,
     r_eff: REff = 1.0,
     var_name: VarName = None,
     chunk_size: int | None = None,
@@ -157,7 +166,7 @@ def predictive_error(
     of the American Statistical Association 102.
     """
     weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
-    draws = weighting.prepare(x, log_lik, _required(y))
+    draws = _prepared(weighting, x, log_lik, y, max_refits, progress, needs_y=True)
     # Under a log link, a new group's effect can give its predictions too heavy a tail to average.
     summary = "diagnosed_crps" if draws.columns.is_new_group else "crps"
     found = draws.columns.summarise(summary, y=draws.y)
@@ -180,10 +189,29 @@ def predictive_error(
     )
 
 
-def _required(y: ObservedLike | None) -> ObservedLike:
-    if y is None:
+def _prepared(
+    weighting: Weighting,
+    x: DrawsLike | None,
+    log_lik: DrawsLike | None,
+    y: ObservedLike | None,
+    max_refits: int | None,
+    progress: bool,
+    *,
+    needs_y: bool,
+) -> WeightedDraws:
+    if is_posterior(x) and (log_lik is None or log_lik is x):
+        x, log_lik = None, x
+    if log_lik is None:
+        raise TypeError("log_lik is needed, unless x is a Posterior")
+    if is_posterior(log_lik):
+        from .ladder.predictions import from_posterior
+        from .ladder.repairs import Effort
+
+        effort = Effort(weighting.seed, max_refits, progress, weighting.threads)
+        return from_posterior(weighting, effort, x, log_lik, y, needs_y=needs_y)
+    if needs_y and y is None:
         raise TypeError("y must be the observed values, got None")
-    return y
+    return weighting.prepare(x, log_lik, y)
 
 
 class _MeanError(NamedTuple):

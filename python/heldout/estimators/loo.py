@@ -32,8 +32,8 @@ def loo(
 ) -> Elpd:
     """Leave-one-out, or leave-one-group-out, by Pareto smoothed importance sampling (PSIS).
 
-    Given a `Posterior`, it integrates out each unit's own parameters first, and mends the units where
-    PSIS fails by moment matching or a refit. `method_i` says how each was scored.
+    Given a `Posterior`, it integrates out each unit's own parameters first, and mends the units
+    where PSIS fails by moment matching or a refit. `method_i` says how each was scored.
 
     Parameters
     ----------
@@ -91,8 +91,12 @@ def loo(
         from .ladder.repairs import Effort
 
         effort = Effort(seed, max_refits, progress, threads)
-        return warned(repaired_loo(cast("Posterior", source), plan, r_eff, tail_len, effort, chunk_size))
-    tails = Tails.of(source.description, plan.units.layout, 1.0 if r_eff is None else r_eff, tail_len)
+        return warned(
+            repaired_loo(cast("Posterior", source), plan, r_eff, tail_len, effort, chunk_size)
+        )
+    tails = Tails.of(
+        source.description, plan.units.layout, 1.0 if r_eff is None else r_eff, tail_len
+    )
     return warned(scan(source, plan, Job(tails, loo=True), chunk_size, threads).loo())
 
 

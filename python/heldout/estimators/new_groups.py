@@ -56,14 +56,14 @@ def require_own_scale(predictor: Description, source: Description, y: Floats) ->
     """Refuses a y, in the order of `source`, that the predictor's own predictions are not of."""
     observed = np.concatenate([effects.observed for effects in predictor.effects])
     order = pair_argument(source.observations, predictor.observations, _RULES).order
-    if not _are_same_values(y, observed if order is None else observed[order]):
+    if not are_same_values(y, observed if order is None else observed[order]):
         raise ValueError(
             "y differs from the responses given to integrated_log_lik, and the source's own "
             f"predictions are of those. Pass the same y, or your own x on this scale. {_REDRAW}"
         )
 
 
-def _are_same_values(y: Floats, observed: Floats) -> bool:
+def are_same_values(y: Floats, observed: Floats) -> bool:
     return bool(np.abs(y - observed).max() <= _SAME_VALUE * np.abs(observed).max())
 
 
@@ -114,7 +114,7 @@ class GivenDraws:
         x = draws_at(self.x, columns, self.threads)
         if not np.isfinite(x).all():
             return False  # The summary refuses it, and names the place.
-        if self.y is not None and not _are_same_values(
+        if self.y is not None and not are_same_values(
             self.y[effects.observations], effects.observed
         ):
             if own_effects.rescaled_predictions_hold_effects(x, self.y[columns], sample):

@@ -44,6 +44,8 @@ class Estimates(Versioned):
     """Each unit's method, if any differs from `method`."""
     unmixed: Flags | None = None
     """The units whose chains disagree or have barely moved. None if there are none."""
+    unsettled: Flags | None = None
+    """The units of a `Posterior` for which no method was trusted, whatever their k."""
     refit_draws: Indices | None = None
     """The number of draws of each unit's own refit, or 0."""
     joint_mcse: float | None = None
@@ -137,8 +139,9 @@ class Estimates(Versioned):
     def flagged(self) -> Flags:
         """The units whose estimate is unreliable: its method failed, or its chains did."""
         flagged = np.zeros(self.n_units, bool) if self.unmixed is None else self.unmixed.copy()
-        for failed in self.failures.values():
-            flagged |= failed
+        for failed in (*self.failures.values(), self.unsettled):
+            if failed is not None:
+                flagged |= failed
         return flagged
 
     def _total(self, values: Floats) -> tuple[float, float]:

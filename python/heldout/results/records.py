@@ -21,7 +21,16 @@ PER_UNIT = (*_NUMBERS, "status", "flagged", "method_i")
 
 
 def to_json(result: Estimates) -> Json:
-    names = (*_DERIVED, *_DESCRIPTION, "r_eff", "cautions", *PER_UNIT, "unmixed", "refit_draws")
+    names = (
+        *_DERIVED,
+        *_DESCRIPTION,
+        "r_eff",
+        "cautions",
+        *PER_UNIT,
+        "unmixed",
+        "unsettled",
+        "refit_draws",
+    )
     record = {name: getattr(result, name) for name in names}
     record["labels"] = plain_values(result.labels)
     record["units"] = result.units.to_record(plain_values)
@@ -35,7 +44,9 @@ def from_json(cls: type[Result], stored: Mapping[str, Any]) -> Result:
         result = _built(
             cls, format_1.upgrade_json(record) if record["format_version"] == 1 else record
         )
-        arrays = [getattr(result, name) for name in (*PER_UNIT, "labels", "refit_draws")]
+        arrays = [
+            getattr(result, name) for name in (*PER_UNIT, "labels", "unsettled", "refit_draws")
+        ]
         if {array.shape for array in arrays if array is not None} != {(len(result.units),)}:
             raise ValueError("its arrays differ in length")
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -58,6 +69,7 @@ def _built(cls: type[Result], record: Json) -> Result:
         status_codes=np.array([STATUS_NAMES.index(name) for name in record["status"]], np.uint8),
         unit_methods=None if (methods == record["method"]).all() else methods,
         unmixed=_array(record["unmixed"], bool),
+        unsettled=_array(record.get("unsettled"), bool),
         refit_draws=_array(record["refit_draws"], np.intp),
         cautions=tuple(record["cautions"]),
     )

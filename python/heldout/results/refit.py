@@ -137,6 +137,7 @@ def _with_refits(result: Result, refits: dict[int, _Refit]) -> Result:
         n_eff=updated(result.n_eff, [score["n_eff"] for score in scores]),
         status_codes=updated(result.status_codes, [score["status"] for score in scores], 0),
         unmixed=unless_none(updated(result.unmixed, [s["unmixed"] for s in scores], False)),
+        unsettled=unless_none(updated(result.unsettled, False, False)),
         unit_methods=np.where(is_refitted, "refit", result.method_i),
         refit_draws=updated(result.refit_draws, [own.n_draws for own in refits.values()], 0),
         joint_mcse=None,

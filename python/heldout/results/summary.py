@@ -72,7 +72,9 @@ def _other_methods(result: Estimates) -> list[str]:
     for method, how in _SCORED.items():
         labels = result.labels[result.method_i == method]
         if len(labels) and (method != result.method or method == "refit"):
-            lines.append(f"{count(len(labels), result.units.noun)} scored {how}: {listing(labels)}.")
+            lines.append(
+                f"{count(len(labels), result.units.noun)} scored {how}: {listing(labels)}."
+            )
     return lines
 
 
@@ -87,6 +89,11 @@ def concerns(result: Estimates) -> list[str]:
     found = [_failure(result, name, failed) for name, failed in result.failures.items()]
     if result.unmixed is not None:
         found += unmixed_concerns(result.unmixed, result.labels, result.units.noun)
+    if result.unsettled is not None and (doubted := result.unsettled & ~_failed(result)).any():
+        found.append(
+            f"No method could be trusted for {share_of(doubted, result.units.noun)}, though k is "
+            f"not high: {listing(result.labels[doubted])}. Allow refits, or take more draws."
+        )
     if result.n_obs == 1 and result.n_draws is not None:
         found.append(
             "There is one observation, so the SE is undefined. If the log-likelihood was already "
@@ -125,12 +132,18 @@ def _advice(result: Estimates) -> list[str]:
     return advice
 
 
-def _k_table(result: Estimates) -> Table:
-    assert result.pareto_k is not None
-    k, limit = result.pareto_k, f"{result.k_threshold:.2f}"
+def _failed(result: Estimates) -> Flags:
+    """The units whose method failed its own diagnostic."""
     failed = np.zeros(result.n_units, bool)
     for units in result.failures.values():
         failed |= units
+    return failed
+
+
+def _k_table(result: Estimates) -> Table:
+    assert result.pareto_k is not None
+    k, limit = result.pareto_k, f"{result.k_threshold:.2f}"
+    failed = _failed(result)
     bands = {
         f"good (k <= {limit})": ~failed & ~np.isnan(k),
         f"bad ({limit} < k <= 1)": failed & (k <= 1),

@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arrays::{Indices, Input1, Output};
+use crate::arrays::{Indices, Input1, Input2, Output};
 use crate::criteria::RefitScore;
 use crate::model::{Fit, Raised};
 
@@ -65,6 +65,12 @@ impl<'py> Repair<'py> {
     }
 }
 
+#[derive(IntoPyObject)]
+struct Total<'py> {
+    mcse: f64,
+    corrections: Option<Output<'py, f64>>,
+}
+
 /// In `unit_of`, an observation that every fit has. Below it, one that none has.
 const GIVEN: isize = -1;
 
@@ -83,7 +89,8 @@ impl Ladder {
         let dependence = &self.dependence.get().0;
         self.fit.get().run(py, threads, |runner, fit, raised| {
             // A view cannot shorten its own lifetime to that of the other fields.
-            let fit = ladder::Fit { model: fit.model, draws: fit.draws.view(), n_chains: fit.n_chains };
+            let fit =
+                ladder::Fit { model: fit.model, draws: fit.draws.view(), n_chains: fit.n_chains };
             let ladder =
                 ladder::Ladder { fit, dependence, ownership, are_fitted: *are_fitted, seed: *seed };
             work(runner, ladder, raised)
@@ -141,6 +148,33 @@ impl Ladder {
             log_lik: found.log_lik.into_pyarray(py),
             is_sound: found.is_sound.into_pyarray(py),
             redrawn: found.redrawn.map(|points| points.into_pyarray(py)),
+        })
+    }
+
+    /// `log_lik` is that of the `integrated` units x draws.
+    fn total<'py>(
+        &self,
+        py: Python<'py>,
+        elpd: Input1<'_, f64>,
+        integrated: Indices,
+        log_lik: Input2<'_, f64>,
+        threads: Option<i64>,
+    ) -> PyResult<Total<'py>> {
+        let (elpd, log_lik) = (elpd.as_slice()?, log_lik.as_array());
+        let found = self.run(py, threads, &integrated, |runner, ladder, _| {
+            if (elpd.len(), log_lik.dim())
+                != (self.n_units, (integrated.len(), ladder.fit.draws.nrows()))
+            {
+                return Err(Error::Invalid("the scores are not of these units and draws".into()));
+            }
+            ladder.total(
+                runner,
+                &ladder::Weighted { elpd, integrated: &integrated, log_lik: log_lik.view() },
+            )
+        })?;
+        Ok(Total {
+            mcse: found.mcse,
+            corrections: found.corrections.map(|own| own.into_pyarray(py)),
         })
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import _core
 from ..._base.core_results import Repair
-from ..._base.text import count
+from ..._base.text import count, listing
 from ..._base.types import Flags, Floats, Indices
 from ...engine.job import Job
 from ...engine.scan import score_columns
@@ -33,10 +33,16 @@ class Integrated(NamedTuple):
     """If asked for, the draws with those parameters drawn anew."""
 
 
-def tails_for(posterior: Posterior, plan: HeldOut, r_eff: REff | None, tail_len: int | None) -> Tails:
+def tails_for(
+    posterior: Posterior, plan: HeldOut, r_eff: REff | None, tail_len: int | None
+) -> Tails:
     """By default the estimates are those of independent draws, and their MCSEs are the chains'."""
     about, n_draws = posterior.description, posterior.n_draws
-    if r_eff is None and (n_chains := posterior.n_chains) and n_draws >= n_chains * max(n_chains, 4):
+    if (
+        r_eff is None
+        and (n_chains := posterior.n_chains)
+        and n_draws >= n_chains * max(n_chains, 4)
+    ):
         r_eff, usual_length = "auto", math.ceil(min(n_draws / 5, 3 * math.sqrt(n_draws)))
         tail_len = usual_length if tail_len is None else tail_len
     return Tails.of(about, plan.units.layout, 1.0 if r_eff is None else r_eff, tail_len)
@@ -47,7 +53,13 @@ class LeaveOut:
         self._posterior, self._plan, self._tails, self._effort = posterior, plan, tails, effort
         self.unit_of = np.arange(posterior.n_obs) if plan.group_of is None else plan.group_of
         dependence = posterior.dependence(effort.threads)
-        self.ladder = _core.Ladder(posterior.fit, dependence, self.unit_of.astype(np.intp), are_fitted=True, seed=effort.seed)
+        self.ladder = _core.Ladder(
+            posterior.fit,
+            dependence,
+            self.unit_of.astype(np.intp),
+            are_fitted=True,
+            seed=effort.seed,
+        )
         self._own = self.ladder.own_parameters()
         self.ledger = Ledger(len(plan.units), posterior.n_draws)
 
@@ -55,14 +67,25 @@ class LeaveOut:
     def has_own_parameters(self) -> bool:
         return bool(self._own["count"].any())
 
+    def require_estimable(self) -> None:
+        if (are_improper := self._own["are_improper"]).any():
+            raise ValueError(
+                f"{listing(self._plan.units.layout.labels_or_positions[are_improper])} cannot be "
+                "predicted from the other data, since each has a parameter of its own with no prior"
+            )
+
     def integrate(self, *, redraw: bool) -> Integrated:
         units = np.flatnonzero((self._own["count"] > 0) & ~self._own["are_improper"])
         n_draws = self._posterior.n_draws
         if not len(units):
             return Integrated(units, np.empty((0, n_draws)), np.empty(0, bool), None)
         with self._effort.progress("Integrating", n_draws, "draws") as advance:
-            found = self.ladder.integrate(units, redraw=redraw, advance=advance, threads=self._effort.threads)
-        return Integrated(units, found["log_lik"].reshape(-1, n_draws), found["is_sound"], found["redrawn"])
+            found = self.ladder.integrate(
+                units, redraw=redraw, advance=advance, threads=self._effort.threads
+            )
+        return Integrated(
+            units, found["log_lik"].reshape(-1, n_draws), found["is_sound"], found["redrawn"]
+        )
 
     def weigh(self, integrated: Integrated, chunk_size: int | None) -> None:
         """PSIS for every unit."""
@@ -71,11 +94,17 @@ class LeaveOut:
             scores = score_columns(self._plan.reader, self._plan.group_of, job, chunk_size, threads)
             self.ledger.enter_psis(slice(None), scores, job.tails.r_eff, "psis")
         if len(integrated.units):
-            job, reader = job.of_units(integrated.units), MemoryReader(integrated.log_lik.T, 1, "log_lik")
+            job, reader = (
+                job.of_units(integrated.units),
+                MemoryReader(integrated.log_lik.T, 1, "log_lik"),
+            )
             scores = score_columns(reader, None, job, None, threads)
             self.ledger.enter_psis(integrated.units, scores, job.tails.r_eff, "integrated")
             self.ledger.doubt(integrated.units[~integrated.is_sound])
         self.ledger.give_up(np.flatnonzero(self._own["are_improper"]))
+        self.ledger.enter_total(
+            lambda elpd: self.ladder.total(elpd, integrated.units, integrated.log_lik, threads)
+        )
 
     def repairs(self, on_repair: Callable[[int, Repair], None] | None = None) -> Repairs:
         return Repairs(self.ladder, self.ledger, on_repair)
@@ -92,9 +121,17 @@ class LeaveOut:
         )
 
 
-def repaired_loo(posterior: Posterior, plan: HeldOut, r_eff: REff | None, tail_len: int | None, effort: Effort, chunk_size: int | None) -> Elpd:
+def repaired_loo(
+    posterior: Posterior,
+    plan: HeldOut,
+    r_eff: REff | None,
+    tail_len: int | None,
+    effort: Effort,
+    chunk_size: int | None,
+) -> Elpd:
     tails = tails_for(posterior, plan, r_eff, tail_len)
     asked = pickle.dumps(("loo", plan.units, tails, effort.seed))
+    leave_out: LeaveOut
     if asked in posterior.unfinished:
         leave_out, repairs = posterior.unfinished.pop(asked)
     else:

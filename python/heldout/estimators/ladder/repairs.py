@@ -1,6 +1,7 @@
 """The later steps of the ladder, for the units that importance sampling left in doubt."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,7 @@ from ... import _core
 from ..._base.arguments import seed_value, whole_number
 from ..._base.core_results import Repair
 from ..._base.progress import Advance, progress
-from .ledger import Ledger, are_trusted
-from contextlib import AbstractContextManager
+from .ledger import MATCHING_TRUST, Ledger
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,12 @@ class Effort:
 class Repairs:
     """It remembers what it has tried, so that after an interrupt it goes on from there."""
 
-    def __init__(self, ladder: _core.Ladder, ledger: Ledger, on_repair: Callable[[int, Repair], None] | None = None) -> None:
+    def __init__(
+        self,
+        ladder: _core.Ladder,
+        ledger: Ledger,
+        on_repair: Callable[[int, Repair], None] | None = None,
+    ) -> None:
         self._ladder, self._ledger, self._on_repair = ladder, ledger, on_repair
         self._was_matched, self._was_refitted = np.zeros((2, len(ledger.elpd)), bool)
 
@@ -60,8 +65,10 @@ class Repairs:
         if found is not None:
             k, share = found["score"]["pareto_k"], found["score"]["share"]
             # An estimate that is not trusted may replace a worse one, but may not clear its flag.
-            is_flagged_but_better = _core.k_threshold(self._ledger.n_draws) < k < self._ledger.pareto_k[unit]
-            if are_trusted(k, share, found["n_draws"]) or is_flagged_but_better:
+            is_flagged_but_better = (
+                _core.k_threshold(self._ledger.n_draws) < k < self._ledger.pareto_k[unit]
+            )
+            if MATCHING_TRUST.holds(k, share, found["n_draws"]) or is_flagged_but_better:
                 self._enter(unit, found, "moment_matching")
         self._was_matched[unit] = True
 

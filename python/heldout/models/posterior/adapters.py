@@ -39,7 +39,9 @@ def from_pymc(model: Foreign, trace: Foreign) -> Posterior:
     return _checked(read_fit(model, trace))
 
 
-def from_numpyro(model: Callable[..., object], mcmc: Foreign, /, *args: object, **kwargs: object) -> Posterior:
+def from_numpyro(
+    model: Callable[..., object], mcmc: Foreign, /, *args: object, **kwargs: object
+) -> Posterior:
     """A NumPyro model with its draws, for `loo` and every other estimator.
 
     Every observed site is scored, unless an estimator's `var_name` chooses among them and the

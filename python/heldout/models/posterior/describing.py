@@ -7,8 +7,6 @@ from functools import partial
 import numpy as np
 
 from ..._base.text import listing
-from ..._base.types import Array
-from ...results.alignment import aligned
 from ...results.layout import Layout
 from ...sources.description import Description, Gaps, combined
 from ...sources.draws import Draws
@@ -64,9 +62,11 @@ def _of_one(name: str, outcome: Outcome, draws: Draws) -> Description:
     if outcome.kept is not None:
         layout = Layout.of_labels(layout.labels_or_positions[outcome.kept])
         groupings = {key: partial(_kept, key, own, outcome) for key, own in groupings.items()}
-    return Description(NAME, draws, layout, variables=(name,), groupings=groupings, observed=outcome.values)
+    return Description(
+        NAME, draws, layout, variables=(name,), groupings=groupings, observed=outcome.values
+    )
 
 
-def _kept(name: str, grouping: Callable[[], object], outcome: Outcome) -> Array:
-    labels: Array = aligned(name, grouping(), outcome.layout, what="label")[outcome.kept]
-    return labels
+def _kept(name: str, grouping: Callable[[], object], outcome: Outcome) -> object:
+    assert outcome.kept is not None
+    return Gaps(outcome.layout, outcome.kept).closed(name, grouping(), "label")

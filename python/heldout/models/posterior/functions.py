@@ -28,10 +28,14 @@ class Functions:
 
 
 class FunctionModel:
-    def __init__(self, functions: Functions, points: Floats, y: Numbers | None, labels: Labels | None) -> None:
+    def __init__(
+        self, functions: Functions, points: Floats, y: Numbers | None, labels: Labels | None
+    ) -> None:
         for name, function in vars(functions).items():
             if not callable(function) and (function is not None or name.startswith("log_")):
-                raise TypeError(f"{name} must be a function of draws, got {type(function).__name__}")
+                raise TypeError(
+                    f"{name} must be a function of draws, got {type(function).__name__}"
+                )
         # Any number of points that differs from the other sizes would do, to tell the axes apart.
         first = points[[0] * 3]
         layout = Layout.of_shape(_shape_per_point("log_lik", functions.log_lik, first, 1))
@@ -51,8 +55,12 @@ class FunctionModel:
         return None
 
 
-def _shape_per_point(name: str, function: OfDraws, points: Floats, least_axes: int) -> tuple[int, ...]:
-    shapes = [floats(name, function(own.copy())).shape for own in (points, points[:2])]
+def _shape_per_point(
+    name: str, function: OfDraws, points: Floats, least_axes: int
+) -> tuple[int, ...]:
+    shapes: list[tuple[int, ...]] = [
+        floats(name, function(own.copy())).shape for own in (points, points[:2])
+    ]
     if [shape[:1] for shape in shapes] != [(3,), (2,)] or len(shapes[0]) <= least_axes:
         wanted = "draws x observations" if least_axes else "one value per draw, or draws x terms"
         raise ValueError(
@@ -65,7 +73,9 @@ def _shape_per_point(name: str, function: OfDraws, points: Floats, least_axes: i
 class FunctionDensity(Density):
     is_thread_safe = False
 
-    def __init__(self, functions: Functions, n_parameters: int, n_obs: int, n_prior_terms: int) -> None:
+    def __init__(
+        self, functions: Functions, n_parameters: int, n_obs: int, n_prior_terms: int
+    ) -> None:
         super().__init__(n_parameters, n_obs, n_prior_terms)
         self._functions = functions
 
@@ -81,7 +91,9 @@ class FunctionDensity(Density):
             return None
 
         def with_density(points: Floats) -> Array:
-            density = self.log_prior(points).sum(1) + self.log_lik(points)[:, is_used] @ weights[is_used]
+            density = (
+                self.log_prior(points).sum(1) + self.log_lik(points)[:, is_used] @ weights[is_used]
+            )
             slopes = _called("gradient", lambda at: given(at, weights), points, points.shape[1])
             return np.column_stack([density, slopes])
 
@@ -94,7 +106,9 @@ class FunctionDensity(Density):
                 "this Posterior cannot draw predictions. Give it predict=, a function of draws and "
                 "a NumPy generator that returns draws x observations"
             )
-        return _called("predict", lambda at: given(at, np.random.default_rng(seed)), points, self.n_obs)
+        return _called(
+            "predict", lambda at: given(at, np.random.default_rng(seed)), points, self.n_obs
+        )
 
 
 def _called(name: str, function: OfDraws, points: Floats, n_columns: int) -> Floats:

@@ -27,7 +27,9 @@ def labels_by_effect(name: str, labels: Array, effects: Iterable[Effect]) -> Arr
         is_moved = np.concatenate([has_bit, ~has_bit, np.zeros((1, len(labels)), bool)])
         along_axis = [len(labels) if at == effect.axis else 1 for at in range(effect.value.ndim)]
         # Uneven, so that moves within a level do not cancel.
-        move = np.random.default_rng(0).uniform(0.1, 0.5, effect.value.shape) * (np.abs(effect.value) + 0.1)
+        move = np.random.default_rng(0).uniform(0.1, 0.5, effect.value.shape) * (
+            np.abs(effect.value) + 0.1
+        )
         moved = effect.value + is_moved.reshape(-1, *along_axis) * move
         # One at a time, so that all are rounded alike.
         *after, before = (effect.log_density(value[None])[0] for value in moved)
@@ -36,6 +38,6 @@ def labels_by_effect(name: str, labels: Array, effects: Iterable[Effect]) -> Arr
             found: Array = labels[(1 << np.arange(n_bits)) @ with_bit]
             return found
     raise ValueError(
-        f"group={name!r} is a dimension of the model's parameters, but the observations do not each "
-        "depend on just one of its levels. Pass a label per observation"
+        f"group={name!r} is a dimension of the model's parameters, but the observations do not "
+        "each depend on just one of its levels. Pass a label per observation"
     )

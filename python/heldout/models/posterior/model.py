@@ -34,7 +34,7 @@ class Outcome:
     values: Floats | None = None
     """One for each of those, if it is a number."""
     groupings: Mapping[str, Callable[[], object]] = field(default_factory=dict)
-    """What `group` can name. Each gives labels that pair with `layout`."""
+    """What `group` can name. Each gives labels that pair with `layout`, or one per entry kept."""
     is_potential: bool = False
     """Whether it is a bare term of the density, which is part of the prior unless it is named."""
 
@@ -72,7 +72,9 @@ class Density:
         """Points x observations: a new value of each."""
         raise NotImplementedError
 
-    def in_batches(self, function: Callable[[slice], object], count: int, threads: int | None) -> None:
+    def in_batches(
+        self, function: Callable[[slice], object], count: int, threads: int | None
+    ) -> None:
         """Calls `function` with the rows of each batch of `count` points."""
         for_batches(function, count, self.batch, threads if self.is_thread_safe else 1)
 
@@ -96,7 +98,9 @@ def batch_for(n_cells: int) -> int:
     return 1 << (wanted.bit_length() - 1)
 
 
-def for_batches(function: Callable[[slice], object], count: int, batch: int, threads: int | None) -> None:
+def for_batches(
+    function: Callable[[slice], object], count: int, batch: int, threads: int | None
+) -> None:
     batches = [slice(first, min(first + batch, count)) for first in range(0, count, batch)]
     n_threads = min(_core.thread_count(threads), len(batches))
     if n_threads == 1:

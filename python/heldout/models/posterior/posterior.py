@@ -19,7 +19,7 @@ from .model import Model
 from .readers import LogLikReader
 
 DOUBTFUL_MISFIT = 1.0
-"""In posterior standard deviations. It is over five times the error of that distance."""
+"""In posterior standard deviations, beyond what chance explains."""
 GROSS_MISFIT = 4.0
 """No sampler that had begun to converge would leave its draws this far off."""
 
@@ -89,12 +89,26 @@ class Posterior(Source):
         self._check_draws("Is log_prior missing a Jacobian, or are the draws constrained?")
 
     @classmethod
-    def _of_model(cls, model: Model, points: Floats, draws: Draws, var_name: VarName = None, cautions: tuple[str, ...] = ()) -> "Posterior":
+    def _of_model(
+        cls,
+        model: Model,
+        points: Floats,
+        draws: Draws,
+        var_name: VarName = None,
+        cautions: tuple[str, ...] = (),
+    ) -> "Posterior":
         posterior = cls.__new__(cls)
         posterior._set_up(model, points, draws, var_name, cautions)
         return posterior
 
-    def _set_up(self, model: Model, points: Floats, draws: Draws, var_name: VarName, cautions: tuple[str, ...]) -> None:
+    def _set_up(
+        self,
+        model: Model,
+        points: Floats,
+        draws: Draws,
+        var_name: VarName,
+        cautions: tuple[str, ...],
+    ) -> None:
         names = chosen_outcomes(model.outcomes, var_name)
         self._unclear = None if var_name is not None else unclear_likelihood(model.outcomes, names)
         if not names:
@@ -107,19 +121,26 @@ class Posterior(Source):
         super().__init__(reader, describe(model.outcomes, names, draws))
         self._add_cautions(cautions)
 
-    def reopen(self, request: Request) -> "Posterior":  # type: ignore[override]
+    def reopen(self, request: Request) -> "Posterior":
         """With the outcomes that `request` names as the likelihood, and the others as given."""
         if request.role not in (LOG_LIK, UNDECIDED):
-            raise TypeError(f"{request.role.argument} must be {request.role.meaning}, not a Posterior")
+            raise TypeError(
+                f"{request.role.argument} must be {request.role.meaning}, not a Posterior"
+            )
         if request.var_name is None:
             if self._unclear:
                 raise ValueError(self._unclear)
             return self
-        names, about = tuple(chosen_outcomes(self.model.outcomes, request.var_name)), self.description
+        names, about = (
+            tuple(chosen_outcomes(self.model.outcomes, request.var_name)),
+            self.description,
+        )
         if names == about.variables and not self._unclear:
             return self
         if names not in self._selections:
-            self._selections[names] = self._of_model(self.model, self.points, about.draws, names, about.cautions)
+            self._selections[names] = self._of_model(
+                self.model, self.points, about.draws, names, about.cautions
+            )
         return self._selections[names]
 
     @cached_property
@@ -132,14 +153,16 @@ class Posterior(Source):
         return self._dependence
 
     def _add_cautions(self, cautions: tuple[str, ...]) -> None:
-        self.description = replace(self.description, cautions=(*self.description.cautions, *cautions))
+        self.description = replace(
+            self.description, cautions=(*self.description.cautions, *cautions)
+        )
 
     def _check_draws(self, hint: str) -> None:
         """For draws that come with no record of their density."""
         distance = self.fit.misfit(None)
         if np.isinf(distance):
             raise ValueError(f"the model gives some of these draws no density. {hint}")
-        finding = f"they lie {distance:.1f} standard deviations from its posterior. {hint}"
+        finding = f"they lie at least {distance:.1f} standard deviations from its posterior. {hint}"
         if distance > GROSS_MISFIT:
             raise ValueError(f"these draws are not from this model and data: {finding}")
         if distance > DOUBTFUL_MISFIT:

@@ -21,7 +21,9 @@ LEAST_CELLS_TO_SLICE = 2**23
 
 
 class SlabReader(Reader):
-    def __init__(self, compute: Callable[[slice], Array], density: Density, n_draws: int, name: str) -> None:
+    def __init__(
+        self, compute: Callable[[slice], Array], density: Density, n_draws: int, name: str
+    ) -> None:
         """`compute` gives every observation for one batch of draws."""
         super().__init__(n_draws, density.n_obs, name)
         self._compute, self._density = compute, density
@@ -69,7 +71,9 @@ class SlicedReader(Reader):
 class LogLikReader(Reader):
     """It decides how to read on first use, since slicing a model takes a compilation."""
 
-    def __init__(self, model: Model, names: Sequence[str], density: Density, points: Floats) -> None:
+    def __init__(
+        self, model: Model, names: Sequence[str], density: Density, points: Floats
+    ) -> None:
         super().__init__(len(points), density.n_obs, "log_lik")
         self._model, self._names, self._density, self._points = model, names, density, points
         self._chosen: Reader | None = None

@@ -1,8 +1,8 @@
 //! The score of a unit from a fit without it: the log of its mean likelihood over the new draws.
 //!
 //! That mean is itself importance sampling, from the posterior without the unit to the one with it,
-//! and the likelihoods are its ratios. For an outlier they are heavy-tailed, and the mean then falls
-//! far short. So they get a Pareto k, as any ratios do (Vehtari and others, 2024).
+//! and the likelihoods are its ratios. For an outlier they are heavy-tailed, and the mean then
+//! falls far short. So they get a Pareto k, as any ratios do (Vehtari and others, 2024).
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;

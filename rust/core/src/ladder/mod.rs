@@ -16,6 +16,7 @@ mod refit;
 mod structure;
 #[cfg(test)]
 mod tests;
+mod total;
 
 use ndarray::{Array2, ArrayView1, s};
 
@@ -25,6 +26,7 @@ use self::model::map_batches;
 pub use self::model::{Fit, Gradient, Model, Shape};
 pub use self::refit::{Sampled, sample};
 pub use self::structure::{Dependence, Ownership, Role};
+pub use self::total::{Total, Weighted};
 use crate::estimate::refit::RefitScore;
 use crate::runtime::memory::filled;
 use crate::{Result, Runner};
@@ -38,7 +40,8 @@ const BATCHES_PER_REPORT: usize = 16;
 /// A fit, and the units to score from it.
 #[derive(Clone, Copy)]
 pub struct Ladder<'a> {
-    /// The draws are given the observations that are [`Role::Given`], and the units if they are fitted.
+    /// The draws are given the observations that are [`Role::Given`], and the units if they are
+    /// fitted.
     pub fit: Fit<'a>,
     /// Of that model.
     pub dependence: &'a Dependence,
@@ -140,6 +143,13 @@ impl Ladder<'_> {
         });
         Ok(Integration { is_sound: is_sound.collect(), log_lik, redrawn })
     }
+}
+
+/// The interquartile range, which a few extreme draws do not decide.
+fn spread(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    sorted[3 * sorted.len() / 4] - sorted[sorted.len() / 4]
 }
 
 fn count_true(flags: ArrayView1<bool>) -> usize {

@@ -1,8 +1,12 @@
 //! What the ladder asks of a model, and the draws from its posterior.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use crate::{Result, Runner};
+use crate::{Result, Runner, invalid};
+
+/// In posterior standard deviations. It is long enough for single precision, and errs by about
+/// 1e-4.
+const DIFFERENCE_STEP: f64 = 0.02;
 
 /// The sizes of a model.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +43,42 @@ pub trait Model: Sync {
     }
 }
 
+/// A model that takes any number of points.
+pub struct InBatches<'a>(pub &'a dyn Model);
+
+impl InBatches<'_> {
+    fn terms(
+        &self,
+        points: ArrayView2<f64>,
+        of_batch: impl Fn(ArrayView2<f64>) -> Result<Array2<f64>>,
+    ) -> Result<Array2<f64>> {
+        let parts = points.axis_chunks_iter(Axis(0), self.0.shape().batch).map(of_batch);
+        stacked(&parts.collect::<Result<Vec<_>>>()?)
+    }
+}
+
+impl Model for InBatches<'_> {
+    fn shape(&self) -> Shape {
+        self.0.shape()
+    }
+
+    fn log_lik(&self, points: ArrayView2<f64>) -> Result<Array2<f64>> {
+        self.terms(points, |batch| self.0.log_lik(batch))
+    }
+
+    fn log_prior(&self, points: ArrayView2<f64>) -> Result<Array2<f64>> {
+        self.terms(points, |batch| self.0.log_prior(batch))
+    }
+}
+
+/// The rows of all parts in turn.
+pub fn stacked<'a, T: Clone + 'a>(
+    parts: impl IntoIterator<Item = &'a Array2<T>>,
+) -> Result<Array2<T>> {
+    let views: Vec<_> = parts.into_iter().map(|part| part.view()).collect();
+    ndarray::concatenate(Axis(0), &views).map_err(|error| invalid!("{error}"))
+}
+
 /// The log prior plus the weighted log-likelihood, at any number of points.
 pub fn log_density(
     model: &dyn Model,
@@ -54,6 +94,30 @@ pub fn log_density(
         }
     }
     Ok(densities)
+}
+
+/// The gradient by central differences, for parameters of these posterior `scales`.
+pub fn by_differences<'a>(
+    model: &'a dyn Model,
+    scales: &Array1<f64>,
+    weights: &'a [f64],
+) -> Gradient<'a> {
+    let steps = scales * DIFFERENCE_STEP;
+    Box::new(move |points| {
+        // Each point, and then above and below it in each parameter.
+        let n_near = 1 + 2 * steps.len();
+        let repeated: Vec<usize> = (0..points.nrows() * n_near).map(|at| at / n_near).collect();
+        let mut near = points.select(Axis(0), &repeated);
+        for mut near in near.axis_chunks_iter_mut(Axis(0), n_near) {
+            near.slice_mut(s![1..;2, ..]).diag_mut().scaled_add(1.0, &steps);
+            near.slice_mut(s![2..;2, ..]).diag_mut().scaled_add(-1.0, &steps);
+        }
+        let densities = log_density(model, near.view(), weights)?;
+        Ok(Array2::from_shape_fn((points.nrows(), 1 + steps.len()), |(point, at)| {
+            let own = &densities[point * n_near..];
+            if at == 0 { own[0] } else { (own[2 * at - 1] - own[2 * at]) / (2.0 * steps[at - 1]) }
+        }))
+    })
 }
 
 /// NaN as a density of zero.

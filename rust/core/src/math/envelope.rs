@@ -1,7 +1,8 @@
 //! Cholesky factors of sparse symmetric matrices, stored from each row's first non-zero entry.
 //!
 //! The factor fills nothing outside that envelope (George and Liu, 1981), so a block-diagonal or an
-//! arrow-shaped matrix costs what its entries do. Each operation takes the rows of one diagonal block.
+//! arrow-shaped matrix costs what its entries do. Each operation takes the rows of one diagonal
+//! block.
 
 use std::ops::Range;
 

@@ -16,23 +16,26 @@ from .slicing import sliced
 
 
 class NumPyroModel:
-    def __init__(self, program: Program, is_double: bool) -> None:
-        self.program, self.is_double = program, is_double
-        self.dtype = np.float64 if is_double else np.float32
+    def __init__(self, program: Program) -> None:
+        # The host's precision, which is kept to on other threads and if it changes later.
+        self.program, self.is_double = program, bool(jax.enable_x64.value)
+        self.dtype = np.float64 if self.is_double else np.float32
         self.n_parameters = max(own.stop for own in program.columns.values())
-        self.outcomes: Mapping[str, Outcome] = {}
+        self.outcomes: dict[str, Outcome] = {}
         # The model's own code runs once. All that is compiled later is cut from this record of it.
-        with jax.enable_x64(is_double):
-            point = jax.ShapeDtypeStruct((self.n_parameters,), self.dtype)
-            self._jaxpr, self.term_shapes = jax.make_jaxpr(program.terms, return_shape=True)(point)
+        point = jax.ShapeDtypeStruct((self.n_parameters,), self.dtype)
+        self._jaxpr, self.term_shapes = jax.make_jaxpr(program.terms, return_shape=True)(point)
 
     def terms(self, point: Foreign) -> dict[str, Foreign]:
         flat = jaxpr_as_fun(self._jaxpr)(point)
         terms: dict[str, Foreign] = jax.tree.unflatten(jax.tree.structure(self.term_shapes), flat)
         return terms
 
-    def compiled(self, function: Callable[..., Foreign], batch: int | None = None) -> Callable[..., Array]:
-        """`function` of points and more, with NumPy's arrays. Fewer points are padded to `batch`."""
+    def compiled(
+        self, function: Callable[..., Foreign], batch: int | None = None
+    ) -> Callable[..., Array]:
+        """`function` of points and more, with NumPy's arrays. Fewer points are padded to
+        `batch`."""
         jitted = jax.jit(function)
 
         def call(points: Floats, *others: Foreign) -> Array:
@@ -49,7 +52,9 @@ class NumPyroModel:
         return NumPyroDensity(self, list(names))
 
     def slices(self, name: str, axis: int, points: Floats) -> Slices | None:
-        return sliced(lambda point: self.terms(point)[name], axis, points.astype(self.dtype), self.is_double)
+        return sliced(
+            lambda point: self.terms(point)[name], axis, points.astype(self.dtype), self.is_double
+        )
 
 
 class NumPyroDensity(Density):
@@ -81,7 +86,9 @@ class NumPyroDensity(Density):
     def _in_a_row(self, by_name: Mapping[str, Foreign]) -> Foreign:
         kept = {name: self._model.outcomes[name].kept for name in self._names}
         flat = {name: jnp.ravel(by_name[name]).astype(self._model.dtype) for name in self._names}
-        return jnp.concatenate([flat[name] if at is None else flat[name][at] for name, at in kept.items()])
+        return jnp.concatenate(
+            [flat[name] if at is None else flat[name][at] for name, at in kept.items()]
+        )
 
     def _observed_terms(self, point: Foreign) -> Foreign:
         return self._in_a_row(self._model.terms(point))
@@ -99,6 +106,8 @@ class NumPyroDensity(Density):
         return jnp.concatenate([value[None], slopes])
 
     def _predictions(self, points: Foreign, key_data: Foreign) -> Foreign:
-        keys = jax.random.split(jax.random.wrap_key_data(key_data, impl="threefry2x32"), len(points))
+        keys = jax.random.split(
+            jax.random.wrap_key_data(key_data, impl="threefry2x32"), len(points)
+        )
         drawn = jax.vmap(partial(self._model.program.predictions, self._names))(points, keys)
         return jax.vmap(self._in_a_row)(dict(zip(self._names, drawn, strict=True)))

@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 from numpyro.infer import MCMC
+from numpyro.primitives import Messenger
 
 from ...._base import extras
 from ...._base.types import Array, Floats, Foreign
@@ -20,23 +21,28 @@ from .density import NumPyroModel
 from .sites import Observed, Program
 
 
-def read_fit(function: Callable[..., object], mcmc: Foreign, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Fitted:
+def read_fit(
+    function: Callable[..., object],
+    mcmc: Foreign,
+    args: tuple[object, ...],
+    kwargs: Mapping[str, object],
+) -> Fitted:
     if not callable(function):
         raise TypeError(f"model must be the model's function, got {type(function).__name__}")
     program, samples = Program(function, args, kwargs), _samples(mcmc)
-    is_double = jax.enable_x64.value or any(own.dtype == np.float64 for own in samples.values())
-    with jax.enable_x64(is_double):
-        draw_shape, values = _draws_of_latents(program, samples)
-        unconstrained, data = jax.jit(partial(_unconstrained_and_data, program))(values)
+    draw_shape, latents = _draws_of_latents(program, samples)
+    unconstrained, data = jax.jit(partial(_unconstrained_and_data, program))(latents)
     points = as_points({name: np.asarray(unconstrained[name]) for name in program.latents})
-    model = NumPyroModel(program, is_double)
-    model.outcomes = {
-        name: _outcome(model, name, *map(np.asarray, data[name]), points[0]) for name in program.observed
-    }
+    model = NumPyroModel(program)
+    for name in program.observed:
+        values, is_kept = map(np.asarray, data[name])
+        model.outcomes[name] = _outcome(model, name, values, is_kept, points[0])
     return Fitted(model, points, Draws(draw_shape), _record(program, mcmc))
 
 
-def _unconstrained_and_data(program: Program, values: Mapping[str, Foreign]) -> tuple[Foreign, Foreign]:
+def _unconstrained_and_data(
+    program: Program, values: Mapping[str, Foreign]
+) -> tuple[Foreign, Foreign]:
     first = {name: own[0] for name, own in values.items()}
     return jax.vmap(program.unconstrained)(values), program.data(first)
 
@@ -47,18 +53,24 @@ def _samples(mcmc: Foreign) -> dict[str, Array]:
             raise ValueError("this MCMC has no draws; call its run method first")
         mcmc = mcmc.get_samples(group_by_chain=True)
     elif extras.is_data_tree(mcmc) or extras.is_inference_data(mcmc):
-        mcmc = {name: own.transpose("chain", "draw", ...) for name, own in mcmc["posterior"].items()}
+        mcmc = {
+            name: own.transpose("chain", "draw", ...) for name, own in mcmc["posterior"].items()
+        }
     if not isinstance(mcmc, Mapping):
         raise TypeError(f"mcmc must be an MCMC or a dict of draws, got {type(mcmc).__name__}")
     return {name: np.asarray(own) for name, own in mcmc.items()}
 
 
-def _draws_of_latents(program: Program, samples: Mapping[str, Array]) -> tuple[tuple[int, ...], dict[str, Array]]:
+def _draws_of_latents(
+    program: Program, samples: Mapping[str, Array]
+) -> tuple[tuple[int, ...], dict[str, Array]]:
     """The shape of the draws, and each latent site's values with one axis of them."""
     draw_shape, values = None, {}
     for name, site in program.latents.items():
         if name not in samples:
-            raise ValueError(f"{missing_refusal(name, list(samples))}. If {name} is observed, pass its data")
+            raise ValueError(
+                f"{missing_refusal(name, list(samples))}. If {name} is observed, pass its data"
+            )
         drawn = samples[name].shape
         draw_shape = draw_shape or drawn[: max(len(drawn) - len(site.shape), 0)]
         if len(draw_shape) not in (1, 2) or drawn != draw_shape + site.shape:
@@ -73,16 +85,24 @@ def _draws_of_latents(program: Program, samples: Mapping[str, Array]) -> tuple[t
 def _record(program: Program, mcmc: Foreign) -> Record | None:
     """HMC and NUTS keep each chain's last position with its potential energy."""
     state = mcmc.last_state if isinstance(mcmc, MCMC) else None
-    if not hasattr(state, "potential_energy") or not isinstance(position := getattr(state, "z", None), dict):
+    if not hasattr(state, "potential_energy") or not isinstance(
+        position := getattr(state, "z", None), dict
+    ):
         return None
     if extra := sorted(set(position) - set(program.latents)):
-        raise ValueError(f"these draws are not from this model and data, which has no parameter {extra[0]}")
+        raise ValueError(
+            f"these draws are not from this model and data, which has no parameter {extra[0]}"
+        )
     energy = np.ravel(state.potential_energy).astype(float)  # type: ignore[union-attr]
-    points = as_points({name: np.reshape(position[name], (len(energy), -1)) for name in program.latents})
+    points = as_points(
+        {name: np.reshape(position[name], (len(energy), -1)) for name in program.latents}
+    )
     return Record(points, -energy)
 
 
-def _outcome(model: NumPyroModel, name: str, values: Array, is_kept: Array, point: Floats) -> Outcome:
+def _outcome(
+    model: NumPyroModel, name: str, values: Array, is_kept: Array, point: Floats
+) -> Outcome:
     site = model.program.observed[name]
     kept = None if is_kept.all() else np.flatnonzero(is_kept)
     has_values = not site.is_factor and values.shape == site.shape
@@ -90,21 +110,30 @@ def _outcome(model: NumPyroModel, name: str, values: Array, is_kept: Array, poin
         Layout.of_shape(site.shape),
         kept,
         values[is_kept].astype(float) if has_values else None,
-        {**_plates_of_effects(model, name, point), **_own_plates(site), **_arguments(model.program, site.shape)},
+        {
+            **_plates_of_effects(model, name, point, is_kept.ravel()),
+            **_own_plates(site),
+            **_arguments(model.program, site.shape),
+        },
         site.is_factor,
     )
 
 
 def _own_plates(site: Observed) -> dict[str, Callable[[], object]]:
     layout = Layout.of_shape(site.shape)
-    return {plate: partial(layout.spread, axis, np.arange(site.shape[axis])) for plate, axis in site.plates.items()}
+    return {
+        plate: partial(layout.spread, axis, np.arange(site.shape[axis]))
+        for plate, axis in site.plates.items()
+    }
 
 
-def _plates_of_effects(model: NumPyroModel, outcome: str, point: Floats) -> dict[str, Callable[[], object]]:
+def _plates_of_effects(
+    model: NumPyroModel, outcome: str, point: Floats, is_kept: Array
+) -> dict[str, Callable[[], object]]:
     latents = model.program.latents
 
     def effects(plate: str) -> Iterator[Effect]:
-        terms = model.compiled(jax.vmap(lambda at: model.terms(at)[outcome].ravel()))
+        terms = model.compiled(jax.vmap(lambda at: model.terms(at)[outcome].ravel()[is_kept]))
         for name, site in latents.items():
             if plate in site.plates:
                 columns = model.program.columns[name]
@@ -128,7 +157,10 @@ def _plates_of_effects(model: NumPyroModel, outcome: str, point: Floats) -> dict
 
 def _arguments(program: Program, shape: tuple[int, ...]) -> dict[str, Callable[[], object]]:
     """The model's arguments, and the members of any dict or frame among them, of this shape."""
-    given = dict(inspect.signature(program.model).bind(*program.args, **program.kwargs).arguments)
+    function: Foreign = program.model
+    while isinstance(function, Messenger):  # A handler hides the signature of what it wraps.
+        function = function.fn
+    given = dict(inspect.signature(function).bind(*program.args, **program.kwargs).arguments)
     members = {
         str(key): table[key]
         for table in given.values()

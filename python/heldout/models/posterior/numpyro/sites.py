@@ -52,7 +52,9 @@ class Program:
         sites = handlers.trace(program).get_trace(*self.args, **self.kwargs)
         for name, site in sites.items():
             if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
-                raise ValueError(f"the plate {name} is subsampled; pass the model with all its data")
+                raise ValueError(
+                    f"the plate {name} is subsampled; pass the model with all its data"
+                )
         return {name: site for name, site in sites.items() if site["type"] == "sample"}
 
     @cached_property
@@ -65,7 +67,9 @@ class Program:
             return jnp.zeros(site["fn"].shape(site["kwargs"].get("sample_shape", ())))
 
         def note_sites() -> None:
-            found.update({name: _described(site) for name, site in self._trace(placeholder).items()})
+            found.update(
+                {name: _described(site) for name, site in self._trace(placeholder).items()}
+            )
 
         jax.eval_shape(note_sites)  # Nothing is computed or compiled.
         return found
@@ -101,18 +105,24 @@ class Program:
 
     def unconstrained(self, values: Values) -> dict[str, Foreign]:
         sites = self._trace(lambda site: values[site["name"]])
-        return {name: biject_to(sites[name]["fn"].support).inv(values[name]) for name in self.latents}
+        return {
+            name: biject_to(sites[name]["fn"].support).inv(values[name]) for name in self.latents
+        }
 
     def data(self, values: Values) -> dict[str, tuple[Foreign, Foreign]]:
         """Each observed site's value, and which of its terms no mask hides."""
         sites = self._trace(lambda site: values[site["name"]])
         return {
-            name: (sites[name]["value"], jnp.broadcast_to(_unmasked(sites[name]["fn"])[1], own.shape))
+            name: (
+                sites[name]["value"],
+                jnp.broadcast_to(_unmasked(sites[name]["fn"])[1], own.shape),
+            )
             for name, own in self.observed.items()
         }
 
     def predictions(self, names: list[str], point: Foreign, key: Foreign) -> list[Foreign]:
-        """A new value of each of these sites, given the observed values of any that it depends on."""
+        """A new value of each of these sites, given the observed values of any that it depends
+        on."""
         _, sites = self._at_point(point)
         drawn = []
         for name, own_key in zip(names, jax.random.split(key, len(names)), strict=True):
@@ -131,7 +141,8 @@ def _described(site: Site) -> Latent | Observed:
 
 
 def _unmasked(fn: Foreign) -> tuple[Foreign, Foreign]:
-    """The distribution inside any masks and expansions, and where all those masks let it through."""
+    """The distribution inside any masks and expansions, and where all those masks let it
+    through."""
     is_kept = True
     while isinstance(fn, dist.MaskedDistribution | dist.ExpandedDistribution):
         if isinstance(fn, dist.MaskedDistribution):

@@ -18,13 +18,14 @@ from ....sources.readers.reader import BLOCK_CELLS
 from ..model import Slices, is_worth_slicing
 
 _ELEMENTWISE = frozenset(
-    "abs add add_any and atan atan2 bessel_i0e bessel_i1e ceil clamp convert_element_type copy cos "
-    "cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge gt igamma igammac integer_pow "
-    "is_finite le lgamma log log1p logistic lt max min mul ne neg not or pow "
-    "regularized_incomplete_beta rem round rsqrt select_n sign sin sinh sqrt square stop_gradient "
-    "sub tan tanh xor".split()
+    """abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e
+    bitcast_convert_type cbrt ceil clamp convert_element_type copy cos cosh cospi digamma div eq erf
+    erf_inv erfc exp exp2 expm1 floor ge gt igamma igammac integer_pow is_finite le lgamma log log1p
+    logistic lt max min mul ne neg nextafter not or polynomial pow regularized_incomplete_beta rem
+    round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh sinpi
+    sqrt square stop_gradient sub tan tanh xor""".split()  # noqa: SIM905
 )
-_REDUCTIONS = frozenset("reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum".split())
+_REDUCTIONS = frozenset(f"reduce_{kind}" for kind in ("and", "max", "min", "or", "prod", "sum"))
 _ALONG_ONE_AXIS = {"concatenate": "dimension", "cumsum": "axis", "cumprod": "axis"}
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 """Each has an inner program, in this parameter, that gives its value."""
@@ -37,8 +38,11 @@ class _Wish(NamedTuple):
     axis: int | None
 
 
-def _run(jaxpr: Foreign, consts: Sequence[Foreign], args: Sequence[Foreign], wanted: Sequence[Foreign]) -> list[Foreign]:
-    """The values of some variables of a program. Calls are followed, so tracing this flattens it."""
+def _run(
+    jaxpr: Foreign, consts: Sequence[Foreign], args: Sequence[Foreign], wanted: Sequence[Foreign]
+) -> list[Foreign]:
+    """The values of some variables of a program. Calls are followed, so tracing this flattens
+    it."""
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
 
     def value(atom: Foreign) -> Foreign:
@@ -72,7 +76,11 @@ def _input_axes(step: Foreign, axis: int) -> list[int | None] | None:
     if name == "broadcast_in_dim":
         own = [at for at, to in enumerate(params["broadcast_dimensions"]) if to == axis]
         return [own[0] if own and shapes[0][own[0]] == shape[axis] else None]
-    if name == "reshape" and params["dimensions"] is None and shapes[0][: axis + 1] == shape[: axis + 1]:
+    if (
+        name == "reshape"
+        and params["dimensions"] is None
+        and shapes[0][: axis + 1] == shape[: axis + 1]
+    ):
         return [axis]
     if name == "slice" and shapes[0][axis] == shape[axis]:
         return [axis]
@@ -90,7 +98,11 @@ def _product_axes(numbers: Foreign, shapes: list[tuple[int, ...]], axis: int) ->
         [at for at in range(len(shapes[side])) if at not in (*contracted[side], *batch[side])]
         for side in (0, 1)
     ]
-    pairs = [*zip(*batch, strict=True), *((at, None) for at in free[0]), *((None, at) for at in free[1])]
+    pairs = [
+        *zip(*batch, strict=True),
+        *((at, None) for at in free[0]),
+        *((None, at) for at in free[1]),
+    ]
     return list(pairs[axis])
 
 
@@ -98,13 +110,17 @@ def _gather_axes(numbers: Foreign, axis: int) -> list[int | None] | None:
     if axis in numbers.offset_dims:
         return None
     of_indices = axis - sum(at < axis for at in numbers.offset_dims)
-    batching = dict(zip(numbers.start_indices_batching_dims, numbers.operand_batching_dims, strict=True))
+    batching = dict(
+        zip(numbers.start_indices_batching_dims, numbers.operand_batching_dims, strict=True)
+    )
     return [batching.get(of_indices), of_indices]
 
 
 def _resized(step: Foreign, axis: int, width: int) -> dict[str, Any]:
     """The parameters of a step that gives only `width` rows."""
-    key = {"broadcast_in_dim": "shape", "reshape": "new_sizes", "slice": "limit_indices"}.get(step.primitive.name)
+    key = {"broadcast_in_dim": "shape", "reshape": "new_sizes", "slice": "limit_indices"}.get(
+        step.primitive.name
+    )
     if key is None:
         return dict(step.params)
     return {**step.params, key: (*step.params[key][:axis], width, *step.params[key][axis + 1 :])}
@@ -127,7 +143,9 @@ class _Plan:
                     for atom, at in zip(step.invars, axes, strict=True)
                 ]
                 for wish in inputs:
-                    if isinstance(wish, _Wish) and wish.axis not in axes_wanted.setdefault(wish.variable, []):
+                    if isinstance(wish, _Wish) and wish.axis not in axes_wanted.setdefault(
+                        wish.variable, []
+                    ):
                         axes_wanted[wish.variable].append(wish.axis)
                 self.steps.insert(0, (step, own, inputs))
                 granted.add(_Wish(step.outvars[0], own))
@@ -136,12 +154,16 @@ class _Plan:
 
     def rows(self, wholes: dict[Foreign, Foreign], rows: Foreign) -> Foreign:
         values = {
-            wish: wholes[wish.variable] if wish.axis is None else jnp.take(wholes[wish.variable], rows, wish.axis, mode="clip")
+            wish: wholes[wish.variable]
+            if wish.axis is None
+            else jnp.take(wholes[wish.variable], rows, wish.axis, mode="clip")
             for wish in self.leaves
         }
         for step, axis, inputs in self.steps:
             operands = [values[own] if isinstance(own, _Wish) else own.val for own in inputs]
-            values[_Wish(step.outvars[0], axis)] = step.primitive.bind(*operands, **_resized(step, axis, len(rows)))
+            values[_Wish(step.outvars[0], axis)] = step.primitive.bind(
+                *operands, **_resized(step, axis, len(rows))
+            )
         return values[self.goal]
 
 
@@ -154,20 +176,29 @@ def _varying(jaxpr: Foreign) -> set[Foreign]:
     return varying
 
 
-def sliced(function: Callable[[Foreign], Foreign], axis: int, points: Array, is_double: bool) -> Slices | None:
+def sliced(
+    function: Callable[[Foreign], Foreign], axis: int, points: Array, is_double: bool
+) -> Slices | None:
     """None if too much of `function`, which takes one point, would have to be held whole."""
     with jax.enable_x64(is_double):
         nested = jax.make_jaxpr(function)(points[0])
-        flat = jax.make_jaxpr(lambda point: _run(nested.jaxpr, nested.consts, [point], nested.jaxpr.outvars))(points[0])
+        flat = jax.make_jaxpr(
+            lambda point: _run(nested.jaxpr, nested.consts, [point], nested.jaxpr.outvars)
+        )(points[0])
         plan, is_varying = _Plan(flat.jaxpr, axis), _varying(flat.jaxpr).__contains__
         needed = list(dict.fromkeys(wish.variable for wish in plan.leaves))
-        varying, fixed = [own for own in needed if is_varying(own)], [own for own in needed if not is_varying(own)]
+        varying, fixed = (
+            [own for own in needed if is_varying(own)],
+            [own for own in needed if not is_varying(own)],
+        )
         shape = plan.goal.variable.aval.shape
         n_held = sum(math.prod(own.aval.shape) for own in varying)
         if not varying or not is_worth_slicing(n_held, points.shape[1], math.prod(shape)):
             return None
 
-        def needed_whole(consts: list[Foreign], point: Foreign) -> tuple[list[Foreign], list[Foreign]]:
+        def needed_whole(
+            consts: list[Foreign], point: Foreign
+        ) -> tuple[list[Foreign], list[Foreign]]:
             values = _run(flat.jaxpr, consts, [point], [*fixed, *varying])
             return values[: len(fixed)], values[len(fixed) :]
 

@@ -43,15 +43,19 @@ def _restore_offsets(model: Foreign, posterior: Foreign) -> None:
     for variable in model.free_RVs:
         effect = variable.name.removesuffix(_OFFSET)
         if variable.name not in posterior and effect != variable.name and effect in posterior:
-            scales = [own.name for own in _named_inputs(model, model[effect]) if own is not variable]
+            scales = [
+                own.name for own in _named_inputs(model, model[effect]) if own is not variable
+            ]
             if len(scales) == 1 and scales[0] in posterior:
                 posterior[variable.name] = posterior[effect] / posterior[scales[0]]
 
 
 def _named_inputs(model: Foreign, graph: Foreign) -> list[Foreign]:
-    inputs = graph.owner.inputs if graph.owner else []
-    is_named = lambda own: model.named_vars.get(own.name) is own  # noqa: E731
-    return [found for own in inputs for found in ([own] if is_named(own) else _named_inputs(model, own))]
+    found = []
+    for own in graph.owner.inputs if graph.owner else ():
+        is_named = model.named_vars.get(own.name) is own
+        found += [own] if is_named else _named_inputs(model, own)
+    return found
 
 
 def _centre_intercept(component: Foreign, posterior: Foreign) -> None:

@@ -12,12 +12,19 @@ from pytensor.graph.replace import clone_replace
 
 from ...._base.types import Array, Floats, Foreign
 from ..model import Density, OfPoints, Outcome, Slices, offsets
-from .graphs import Runnable, batched, checked_by_term, frozen, simplified, unchecked
+from .graphs import checked_by_term, frozen, simplified, twin_of, unchecked
+from .running import Runnable, batched, compiled_loop
 from .slicing import sliced
 
 
 class PyMCModel:
-    def __init__(self, model: Foreign, free: Mapping[Foreign, tuple[int, ...]], named: Mapping[str, Foreign], first: Floats) -> None:
+    def __init__(
+        self,
+        model: Foreign,
+        free: Mapping[Foreign, tuple[int, ...]],
+        named: Mapping[str, Foreign],
+        first: Floats,
+    ) -> None:
         """`free` has each parameter's unconstrained shape, and `named` the outcomes' variables."""
         self.outcomes: Mapping[str, Outcome] = {}
         self.point = pt.tensor("point", shape=first.shape, dtype=pytensor.config.floatX)
@@ -30,11 +37,15 @@ class PyMCModel:
         variables = {**{own.name: own for own in free}, **named}
         graphs = self._of_point(model.logp(list(variables.values()), sum=False))
         self.terms = dict(zip(variables, simplified(graphs), strict=True))
-        self._checked = dict(zip(variables, checked_by_term(list(self.terms.values())), strict=True))
-        at_first = Runnable([self.point], list(self._checked.values()), compile=False)(first)
+        self._checked = dict(
+            zip(variables, checked_by_term(list(self.terms.values())), strict=True)
+        )
+        at_first = Runnable([self.point], list(self._checked.values()))(first)
         self.shapes = {name: own.shape for name, own in zip(variables, at_first, strict=True)}
         self.new_values = {
-            name: self._with_parameters(model, own) for name, own in named.items() if own in model.observed_RVs
+            name: self._with_parameters(model, own)
+            for name, own in named.items()
+            if own in model.observed_RVs
         }
 
     def _of_point(self, graphs: Sequence[Foreign]) -> list[Foreign]:
@@ -42,12 +53,13 @@ class PyMCModel:
 
     def _with_parameters(self, model: Foreign, observed: Foreign) -> Foreign:
         """A new draw of an observed variable, given the point and the other observed values."""
-        twin = observed.owner.clone().outputs[observed.index]
-        [drawn] = self._of_point(model.replace_rvs_by_values([twin]))
+        [drawn] = self._of_point(model.replace_rvs_by_values([twin_of(observed)]))
         return drawn
 
     def flat(self, names: Sequence[str]) -> Foreign:
-        return pt.concatenate([self._checked[name].ravel().astype(self.point.dtype) for name in names])
+        return pt.concatenate(
+            [self._checked[name].ravel().astype(self.point.dtype) for name in names]
+        )
 
     def density(self, names: Sequence[str]) -> Density:
         return PyMCDensity(self, list(names))
@@ -64,7 +76,9 @@ class PyMCDensity(Density):
     def __init__(self, model: PyMCModel, names: list[str]) -> None:
         self._model, self._names = model, names
         others = [name for name in model.terms if name not in names]
-        n_obs, n_prior_terms = (sum(math.prod(model.shapes[name]) for name in own) for own in (names, others))
+        n_obs, n_prior_terms = (
+            sum(math.prod(model.shapes[name]) for name in own) for own in (names, others)
+        )
         super().__init__(model.point.type.shape[0], n_obs, n_prior_terms)
         self._observed, self._prior = model.flat(names), model.flat(others)
         self._log_lik = batched([model.point], [self._observed])
@@ -84,23 +98,31 @@ class PyMCDensity(Density):
     def _gradient(self) -> Runnable:
         point = self._model.point
         weights = pt.tensor("weights", shape=(self.n_obs,), dtype=point.dtype)
-        log_density = self._prior.sum() + (weights * pt.switch(pt.eq(weights, 0), 0, self._observed)).sum()
-        both = pt.concatenate([log_density[None], pt.grad(log_density, point, disconnected_inputs="ignore")])
+        log_density = (
+            self._prior.sum() + (weights * pt.switch(pt.eq(weights, 0), 0, self._observed)).sum()
+        )
+        both = pt.concatenate(
+            [log_density[None], pt.grad(log_density, point, disconnected_inputs="ignore")]
+        )
         # A refit makes many thousands of small calls, which repay a compilation.
-        return batched([point], [both], [weights], compile=True)
+        return compiled_loop([point], [both], [weights])
 
     def predict(self, points: Floats, seed: Sequence[int]) -> Array:
         function, n_generators = self._predictor
         # PyTensor cannot batch every distribution's sampler, so each draw is a call.
         seeds = np.random.SeedSequence(seed).spawn(len(points))
-        return np.array([
-            function(point, *np.random.default_rng(own).spawn(n_generators))[0]
-            for point, own in zip(points, seeds, strict=True)
-        ])
+        return np.array(
+            [
+                function(point, *np.random.default_rng(own).spawn(n_generators))[0]
+                for point, own in zip(points, seeds, strict=True)
+            ]
+        )
 
     @cached_property
     def _predictor(self) -> tuple[Runnable, int]:
-        drawn = pt.concatenate([self._model.new_values[name].ravel().astype(float) for name in self._names])
+        drawn = pt.concatenate(
+            [self._model.new_values[name].ravel().astype(float) for name in self._names]
+        )
         generators = {own: own.type() for own in find_rng_nodes([drawn])}
         outputs = clone_replace([drawn], generators)
         return Runnable([self._model.point, *generators.values()], outputs), len(generators)

@@ -17,7 +17,8 @@ from ....results.labelled import layout_of
 from ....results.labels import label_array
 from ..levels import Effect, labels_by_effect
 from ..model import Outcome
-from .graphs import Runnable, frozen, simplified, unchecked
+from .graphs import frozen, simplified, twin_of, unchecked
+from .running import Runnable
 
 _OBSERVED_PART = "_observed"
 
@@ -28,7 +29,7 @@ def value_of(graph: Foreign) -> Array:
         return np.array(graph.data)
     if isinstance(graph, SharedVariable):
         return np.array(graph.get_value())
-    return Runnable([], frozen([graph]), compile=False)()[0]
+    return Runnable([], frozen([graph]))()[0]
 
 
 def named_outcomes(model: Foreign) -> dict[str, Foreign]:
@@ -51,26 +52,33 @@ class Labeller:
     def outcome(self, name: str, variable: Foreign, shape: tuple[int, ...]) -> Outcome:
         is_potential, kept = variable in self.model.potentials, None
         values = None if is_potential else value_of(self.model.rvs_to_values[variable])
-        values = values.astype(float).ravel() if values is not None and values.shape == shape else None
+        values = (
+            values.astype(float).ravel() if values is not None and values.shape == shape else None
+        )
         if name != variable.name:
             shape, kept = self._whole_of(name, variable, shape)
         grid = self.labelled(name, np.broadcast_to(0, shape))
-        groupings = {
-            **self._dimensions_of_effects(variable, grid.size, kept),
+        groupings: dict[str, Callable[[], object]] = {
+            **self._dimensions_of_effects(variable),
             **self._data_along(grid),
             **{str(dim): partial(grid.__getitem__, dim) for dim in grid.dims},
         }
         return Outcome(layout_of(grid), kept, values, groupings, is_potential)
 
-    def _whole_of(self, name: str, part: Foreign, shape: tuple[int, ...]) -> tuple[tuple[int, ...], Indices | None]:
+    def _whole_of(
+        self, name: str, part: Foreign, shape: tuple[int, ...]
+    ) -> tuple[tuple[int, ...], Indices | None]:
         """The shape of a variable with gaps, and where its observed part lies."""
         joined = self.model[name]
-        placing = next(own.owner for own in ancestors([joined]) if own.owner and part in own.owner.inputs[1:2])
+        placing = next(
+            own.owner for own in ancestors([joined]) if own.owner and part in own.owner.inputs[1:2]
+        )
         is_observed = value_of(placing.inputs[2])
         if len(placing.inputs) > 3 or (int(is_observed.sum()),) != shape:
             raise ValueError(
                 f"{name} is a multivariate outcome with missing values, which has no term for each "
-                "observation. Drop the rows with gaps, or give each pattern of gaps its own variable"
+                "observation. Drop the rows with gaps, or give each pattern of gaps its own "
+                "variable"
             )
         return is_observed.shape, np.flatnonzero(is_observed)
 
@@ -78,15 +86,21 @@ class Labeller:
         """With the dimensions and coordinates that a trace would give it."""
         declared = (*self.model.named_vars_to_dims.get(name, ()), *[None] * values.ndim)
         dims = [declared[at] or f"{name}_dim_{at}" for at in range(values.ndim)]
-        coords = {dim: self._labels(dim, size) for dim, size in zip(dims, values.shape, strict=True)}
+        coords = {
+            dim: self._labels(dim, size) for dim, size in zip(dims, values.shape, strict=True)
+        }
         return xr.DataArray(values, coords, dims, name)
 
     def _labels(self, dim: str, size: int) -> Array:
         labels = self.model.coords.get(dim)
-        return np.arange(size) if labels is None or len(labels) != size else label_array(list(labels))
+        return (
+            np.arange(size) if labels is None or len(labels) != size else label_array(list(labels))
+        )
 
     def _data_along(self, grid: Foreign) -> dict[str, Callable[[], object]]:
-        found: dict[str, object] = {name: own for name, own in self.columns.items() if own.shape == grid.shape}
+        found: dict[str, object] = {
+            name: own for name, own in self.columns.items() if own.shape == grid.shape
+        }
         for variable in self.model.data_vars:
             values = value_of(variable) if hasattr(variable.type, "numpy_dtype") else np.empty(())
             dims = set(self.model.named_vars_to_dims.get(variable.name, ()))
@@ -96,11 +110,9 @@ class Labeller:
                 found[variable.name] = values
         return {name: partial(found.__getitem__, name) for name in found}
 
-    def _dimensions_of_effects(self, outcome: Foreign, size: int, kept: Indices | None) -> dict[str, Callable[[], object]]:
+    def _dimensions_of_effects(self, outcome: Foreign) -> dict[str, Callable[[], object]]:
         def labels(dim: str, n_levels: int) -> Array:
-            found = labels_by_effect(dim, self._labels(dim, n_levels), self._effects(outcome, dim))
-            # What is missing is never scored, so any label serves there.
-            return found if kept is None else found[np.searchsorted(kept, np.arange(size)).clip(max=len(kept) - 1)]
+            return labels_by_effect(dim, self._labels(dim, n_levels), self._effects(outcome, dim))
 
         return {
             dim: partial(labels, dim, value.shape[axis])
@@ -114,9 +126,9 @@ class Labeller:
         # On their own scale, where a zero-sum vector still has an entry for each level.
         inputs = {parameter: parameter.type() for parameter in self.first_draw}
         data = {own: model.rvs_to_values[own] for own in model.observed_RVs}
-        terms = outcome if outcome not in data else pm.logp(outcome, data[outcome], warn_rvs=False)
-        graphs = replace_rvs_by_values([terms.ravel()], rvs_to_values={**data, **inputs})
-        function = Runnable(list(inputs.values()), simplified(unchecked(frozen(graphs))), compile=False)
+        [given] = replace_rvs_by_values([twin_of(outcome)], rvs_to_values={**data, **inputs})
+        graphs = [(pm.logp(given, data[outcome]) if outcome in data else given).ravel()]
+        function = Runnable(list(inputs.values()), simplified(unchecked(frozen(graphs))))
 
         def with_value(parameter: Foreign, values: Floats) -> Array:
             return function(*{**self.first_draw, parameter: values[0]}.values())[0][None]

@@ -18,8 +18,9 @@ from ....sources.source import check_size
 from ..fitted import Fitted, Record, as_points, discrete_refusal, missing_refusal, shape_refusal
 from . import bambi
 from .density import PyMCModel
-from .graphs import Runnable, batched, frozen
+from .graphs import frozen
 from .outcomes import Labeller, named_outcomes, value_of
+from .running import Runnable, batched
 
 _DRAW_DIMS = ("chain", "draw")
 _N_RECORDED = 8
@@ -40,14 +41,21 @@ def read_fit(model: Foreign, trace: Foreign) -> Fitted:
     _require_same_data(model, groups.get("observed_data", {}))
     check_size("trace", tuple(posterior.sizes[dim] for dim in _DRAW_DIMS), (1,))
 
-    shapes = Runnable([], frozen(_shapes(model, parameters)), compile=False)()
-    values = {own: _draws(model, posterior, own, tuple(shape.tolist())) for own, shape in zip(parameters, shapes, strict=True)}
+    shapes = Runnable([], frozen(_shapes(model, parameters)))()
+    values = {
+        own: _draws(model, posterior, own, tuple(shape.tolist()))
+        for own, shape in zip(parameters, shapes, strict=True)
+    }
     unconstrained = _unconstrained(model, values)
     points = as_points({own.name: draws for own, draws in unconstrained.items()})
 
-    fitted = PyMCModel(model, {own: draws.shape[1:] for own, draws in unconstrained.items()}, named, points[0])
+    fitted = PyMCModel(
+        model, {own: draws.shape[1:] for own, draws in unconstrained.items()}, named, points[0]
+    )
     labeller = Labeller(model, {own: draws[0] for own, draws in values.items()}, columns)
-    fitted.outcomes = {name: labeller.outcome(name, own, fitted.shapes[name]) for name, own in named.items()}
+    fitted.outcomes = {
+        name: labeller.outcome(name, own, fitted.shapes[name]) for name, own in named.items()
+    }
     is_whole = len(parameters) == len(model.free_RVs)
     record = _record(groups.get("sample_stats"), posterior, points) if is_whole else None
     return Fitted(fitted, points, draws_of(xarray_layout(posterior, _DRAW_DIMS)), record)
@@ -68,7 +76,8 @@ def _groups(trace: Foreign) -> dict[str, Foreign]:
 
 
 def _parameters(model: Foreign) -> list[Foreign]:
-    """The free variables, but for discrete ones on which nothing depends, such as imputed counts."""
+    """The free variables, but for discrete ones on which nothing depends, such as imputed
+    counts."""
     for variable in model.observed_RVs:
         if isinstance(variable.owner.op, MinibatchRandomVariable):
             raise ValueError(f"{variable.name} is a minibatch; pass the model with all its data")
@@ -87,9 +96,14 @@ def _shapes(model: Foreign, parameters: list[Foreign]) -> list[Foreign]:
 def _require_same_data(model: Foreign, observed: Mapping[str, Foreign]) -> None:
     for variable in model.observed_RVs:
         if variable.name in observed:
-            fitted, own = np.asarray(observed[variable.name]), value_of(model.rvs_to_values[variable])
+            fitted, own = (
+                np.asarray(observed[variable.name]),
+                value_of(model.rvs_to_values[variable]),
+            )
             # Either may have been through single precision.
-            if fitted.size != own.size or not np.allclose(fitted.ravel(), own.ravel(), 1e-6, 0, equal_nan=True):
+            if fitted.size != own.size or not np.allclose(
+                fitted.ravel(), own.ravel(), 1e-6, 0, equal_nan=True
+            ):
                 raise ValueError(
                     f"the trace was fitted to other values of {variable.name} than the model now "
                     "has. If pm.set_data changed them, set them back"
@@ -107,7 +121,13 @@ def _draws(model: Foreign, posterior: Foreign, parameter: Foreign, shape: tuple[
         raise shape_refusal(parameter.name, draws.shape, shape)
     for dim in dims:
         if model.coords.get(dim) is not None and dim in draws.coords:
-            draws = draws.isel({dim: _order(dim, label_array(list(model.coords[dim])), label_array(draws[dim].values))})
+            draws = draws.isel(
+                {
+                    dim: _order(
+                        dim, label_array(list(model.coords[dim])), label_array(draws[dim].values)
+                    )
+                }
+            )
     return np.asarray(draws, float).reshape(math.prod(draws.shape[:2]), *shape)
 
 
@@ -117,20 +137,29 @@ def _order(dim: str, of_model: Array, of_trace: Array) -> slice | list[int]:
         return slice(None)
     position = {label: at for at, label in enumerate(present)}
     if len(position) < len(present) or set(wanted) != set(position):
-        raise ValueError(f"the trace and the model have different labels along {dim}, so the trace is not this model's")
+        raise ValueError(
+            f"the trace and the model have different labels along {dim}, so the trace is not this "
+            "model's"
+        )
     return [position[label] for label in wanted]
 
 
 def _unconstrained(model: Foreign, values: Mapping[Foreign, Array]) -> dict[Foreign, Array]:
     inputs = {own: own.type() for own in values}
-    transforms = {own: model.rvs_to_transforms[own] for own in values if model.rvs_to_transforms[own] is not None}
+    transforms = {
+        own: model.rvs_to_transforms[own]
+        for own in values
+        if model.rvs_to_transforms[own] is not None
+    }
     if not transforms:
         return dict(values)
     # A bound can depend on other parameters, or on data.
-    graphs = [transform.forward(inputs[own], *own.owner.inputs) for own, transform in transforms.items()]
+    graphs = [
+        transform.forward(inputs[own], *own.owner.inputs) for own, transform in transforms.items()
+    ]
     data = {own: model.rvs_to_values[own] for own in model.observed_RVs}
     graphs = frozen(replace_rvs_by_values(graphs, rvs_to_values={**data, **inputs}))
-    found = batched(list(inputs.values()), graphs, compile=False)(*values.values())
+    found = batched(list(inputs.values()), graphs, is_used_once=True)(*values.values())
     return {**values, **dict(zip(transforms, found, strict=True))}
 
 
@@ -140,6 +169,14 @@ def _record(stats: Foreign, posterior: Foreign, points: Floats) -> Record | None
     recorded = stats.get("lp", stats.get("logp"))
     if recorded is None or set(recorded.dims) != set(_DRAW_DIMS):
         return None
-    densities = recorded.reindex({dim: posterior[dim] for dim in _DRAW_DIMS}).transpose(*_DRAW_DIMS).values.ravel()
+    densities = (
+        recorded.reindex({dim: posterior[dim] for dim in _DRAW_DIMS})
+        .transpose(*_DRAW_DIMS)
+        .values.ravel()
+    )
     rows = np.linspace(0, len(points) - 1, _N_RECORDED).astype(int)
-    return Record(points[rows], densities[rows].astype(float)) if np.isfinite(densities[rows]).all() else None
+    return (
+        Record(points[rows], densities[rows].astype(float))
+        if np.isfinite(densities[rows]).all()
+        else None
+    )

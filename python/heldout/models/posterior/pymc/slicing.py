@@ -15,13 +15,14 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
+from threadpoolctl import ThreadpoolController
 
 from ...._base.types import Array, Floats, Foreign, Indices
 from ..model import Slices, for_batches, is_worth_slicing
-from .graphs import batched
+from .running import batched
 
-TILE_CELLS = 2**16
-"""NumPy makes a new array at each step, and arrays of this size stay in the cache."""
+TILE_CELLS = 2**17
+"""NumPy makes an array at each step. These stay in the cache, and still repay each call's cost."""
 
 
 def _rows_of(output: Foreign, axis: int, rows: Foreign) -> Foreign:
@@ -40,25 +41,38 @@ def _rows_of(output: Foreign, axis: int, rows: Foreign) -> Foreign:
             case DimShuffle(new_order=order):
                 return part(first, order[axis]).dimshuffle(order)
             case CAReduce(axis=removed) if removed is not None:
-                return node.op(part(first, [at for at in range(first.ndim) if at not in removed][axis]))
+                return node.op(
+                    part(first, [at for at in range(first.ndim) if at not in removed][axis])
+                )
             case Dot():
-                return node.op(part(first, 0), *others) if axis == 0 else node.op(first, part(others[0], 1))
+                return (
+                    node.op(part(first, 0), *others)
+                    if axis == 0
+                    else node.op(first, part(others[0], 1))
+                )
             case SpecifyShape():
                 return part(first, axis)
             case Alloc() if first.ndim == len(others):
-                return pt.alloc(part(first, axis), *others[:axis], rows.shape[0], *others[axis + 1 :])
+                return pt.alloc(
+                    part(first, axis), *others[:axis], rows.shape[0], *others[axis + 1 :]
+                )
             case Join(axis=joined) if joined != axis:
                 return pt.join(joined, *(part(own, axis) for own in node.inputs))
-            case AdvancedSubtensor(idx_list=entries) if _indexes_leading_axes(entries, others, axis):
-                return node.op(first, *(part(index, axis) for index in others))
+            case AdvancedSubtensor(idx_list=entries) if _indexes_leading_axes(
+                entries, others, axis
+            ):
+                return node.op(first, *(part(own, axis) if own.ndim else own for own in others))
         return None
 
     return part(output, axis)
 
 
 def _indexes_leading_axes(entries: tuple[object, ...], indices: list[Foreign], axis: int) -> bool:
-    """Whether integer arrays of one shape come first, so that their axes lead the output."""
-    are_alike = all(own.dtype != "bool" and own.ndim == indices[0].ndim > axis for own in indices)
+    """Whether integers, and arrays of them of one shape, come first and so lead the output."""
+    ranks = {own.ndim for own in indices} - {0}
+    are_alike = (
+        len(ranks) == 1 and min(ranks) > axis and all(own.dtype != "bool" for own in indices)
+    )
     return are_alike and entries[: len(indices)] == tuple(range(len(indices)))
 
 
@@ -70,11 +84,12 @@ def sliced(point: Foreign, output: Foreign, axis: int, points: Floats, n_obs: in
     varying = [own for own in needed if point in truncated_graph_inputs([own], [point])]
     if not varying:
         return None
-    whole = batched([point], varying)
+    whole = batched([point], varying, is_used_once=True)
     n_held = sum(own[0].size for own in whole(points[:1]))
     if not is_worth_slicing(n_held, points.shape[1], n_obs):
         return None
     wholes, compute = whole(points), batched(varying, [of_rows], [rows])
+    pools = ThreadpoolController()
 
     def slices(rows: Indices, threads: int | None) -> Array:
         [first] = compute(*(own[:1] for own in wholes), rows)
@@ -83,7 +98,9 @@ def sliced(point: Foreign, output: Foreign, axis: int, points: Floats, n_obs: in
         def fill(draws: slice) -> None:
             [block[draws]] = compute(*(own[draws] for own in wholes), rows)
 
-        for_batches(fill, len(points), math.ceil(TILE_CELLS / first.size), threads)
+        # The tiles are already spread over threads, which those of BLAS would only spin against.
+        with pools.limit(limits=1, user_api="blas"):
+            for_batches(fill, len(points), math.ceil(TILE_CELLS / first.size), threads)
         return block
 
     return slices

@@ -14,7 +14,7 @@ use super::proposal::{N_PAIRS, Proposal};
 use super::stencil::Stencil;
 use super::{row, row_mut};
 use crate::Result;
-use crate::ladder::model::{Fit, Model, or_impossible};
+use crate::ladder::model::{Fit, InBatches, Model, or_impossible};
 use crate::math::special::LN_2PI;
 use crate::runtime::random::stream;
 
@@ -83,6 +83,7 @@ impl Integrals {
 
     /// Sets the start of the search and the proposals from some typical points.
     fn learn(&mut self, model: &dyn Model, pilots: ArrayView2<f64>) -> Result<()> {
+        let model = &InBatches(model);
         let found = self.gaussians(model, pilots, MAX_PILOT_STEPS)?;
         self.start = Start { centre: medians(&found.modes), steps: medians(&found.steps) };
 

@@ -1,5 +1,5 @@
-//! The ratio of two posteriors that weight some units' likelihood differently, with those units' own
-//! parameters integrated out of both.
+//! The ratio of two posteriors that weight some units' likelihood differently, with those units'
+//! own parameters integrated out of both.
 //!
 //! Write u for a unit's own parameters, L for its likelihood, and Z(b) for the integral of
 //! prior x L^b over u, given all other parameters. For draws from the fit with power a, the ratio
@@ -16,9 +16,9 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use self::factors::Factors;
 use self::integrals::{Integrals, Own};
-use super::model::{Model, or_impossible};
+use super::model::{Model, or_impossible, stacked};
 use super::{Ladder, Role};
-use crate::{Result, invalid};
+use crate::Result;
 
 /// Some units' own parameters, to be integrated under their likelihood to one power.
 pub struct Side {
@@ -74,16 +74,12 @@ pub struct Ratios {
 impl Ratios {
     /// The points of all parts in turn.
     pub fn joined(parts: &[Self]) -> Result<Self> {
-        fn rows<T: Clone>(parts: &[Ratios], field: fn(&Ratios) -> &Array2<T>) -> Result<Array2<T>> {
-            let views: Vec<_> = parts.iter().map(|part| field(part).view()).collect();
-            ndarray::concatenate(Axis(0), &views).map_err(|error| invalid!("{error}"))
-        }
         Ok(Self {
-            log_ratios: rows(parts, |part| &part.log_ratios)?,
-            is_lopsided: rows(parts, |part| &part.is_lopsided)?,
+            log_ratios: stacked(parts.iter().map(|part| &part.log_ratios))?,
+            is_lopsided: stacked(parts.iter().map(|part| &part.is_lopsided))?,
             log_density: parts.iter().flat_map(|part| &part.log_density).copied().collect(),
-            own: rows(parts, |part| &part.own)?,
-            redrawn: rows(parts, |part| &part.redrawn)?,
+            own: stacked(parts.iter().map(|part| &part.own))?,
+            redrawn: stacked(parts.iter().map(|part| &part.redrawn))?,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! A Gaussian at the mode of every block at every point, by damped Newton steps taken all at once.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView1};
 
 use super::factors::{Block, Factors};
 use super::stencil::{Derivatives, Evaluate, Stencil};
@@ -18,6 +18,9 @@ const STEP_FACTOR: f64 = 8.0;
 const SETTLED_WITHIN: f64 = 0.05;
 /// And within this share of the gain, which single precision cannot predict better.
 const SETTLED_SHARE: f64 = 0.002;
+/// The search ends with a block unsettled at up to this share of the points. Those are near their
+/// modes by then, and a few rough Gaussians cost less than more steps for every point.
+const MAX_OPEN_SHARE: f64 = 0.1;
 /// A step that goes downhill is quartered, and tried up to this many times.
 const MAX_TRIES: usize = 4;
 
@@ -71,7 +74,10 @@ impl Newton<'_> {
             found.roots.column_mut(envelope.at(coordinate, coordinate)).fill(STEP / step);
         }
         for _ in 0..max_steps {
-            if found.is_settled.iter().all(|&is_settled| is_settled) {
+            let n_open =
+                |block: ArrayView1<bool>| block.iter().filter(|&&is_settled| !is_settled).count();
+            let n_allowed = (MAX_OPEN_SHARE * n_points as f64) as usize;
+            if found.is_settled.columns().into_iter().all(|block| n_open(block) <= n_allowed) {
                 break;
             }
             let Gaussians { modes, at_modes, steps, .. } = &found;

@@ -10,13 +10,15 @@
 mod affine;
 mod search;
 
+use std::f64::consts::LN_2;
+
 use faer::Mat;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
 use self::search::{Path, search};
 use super::marginal::{Ratio, Ratios, Side};
 use super::model::{map_batches, or_impossible};
-use super::{Ladder, MAX_LOPSIDED_SHARE, Repaired, count_true};
+use super::{Ladder, MAX_LOPSIDED_SHARE, Repaired, count_true, spread};
 use crate::estimate::refit::{RefitScore, score};
 use crate::math::special::log_add;
 use crate::{Result, Runner};
@@ -24,6 +26,11 @@ use crate::{Result, Runner};
 /// Other units' own parameters are integrated too if they are at least this share of all. Fewer
 /// hardly hinder the map, and do not repay the cost.
 const LEAST_SHARE_TO_INTEGRATE: f64 = 0.25;
+/// If the map doubles the volume and spreads the unit's log-likelihood more than this, the unit all
+/// but decides some direction. Without it that direction has its prior's tails, which no affine map
+/// supplies and k seldom shows. Such a match counts only if its weights keep nearly all the draws.
+const MAX_WIDENING: f64 = 4.0;
+const NEAR_PERFECT_SHARE: f64 = 0.9;
 /// Each half needs a tail to fit.
 const LEAST_DRAWS: usize = 50;
 
@@ -146,6 +153,11 @@ impl Target<'_, '_> {
             return Ok(None);
         }
         let found = score(runner, &by_pair, self.ladder.fit.n_chains)?;
+        let spread_at = |ratios: &Ratios| spread(ratios.log_ratios.iter().copied());
+        let has_widened = log_det > LN_2 && spread_at(&ahead) > MAX_WIDENING * spread_at(&here);
+        if has_widened && found.share < NEAR_PERFECT_SHARE {
+            return Ok(None);
+        }
         Ok(Some(Repaired {
             score: RefitScore { elpd: self.ladder.log_density(found.elpd), ..found },
             n_draws,

@@ -8,7 +8,7 @@ use crate::importance::psis::{Kernel, standard_log_weights};
 use crate::{Result, Runner};
 
 /// The search ends with weights this good. Better ones would hardly lower the error.
-const GOOD_SHARE: f64 = 0.5;
+const GOOD_SHARE: f64 = 0.65;
 const GOOD_K: f64 = 0.5;
 /// With a smaller share of the draws left, the ESS says little about which map is nearer.
 const FAR_SHARE: f64 = 0.05;
@@ -111,7 +111,8 @@ impl Weights {
                     self.clipped_logs.iter().map(|log| (1.0 + log - self.mean_log) / n_draws);
                 Affine::matching(sample.as_ref(), &linear.collect::<Vec<_>>(), Moments::Means)
             }
-            // The noise in d (d + 1) / 2 entries costs about d^2 / (4 ESS) nats, which must be small.
+            // The noise in d (d + 1) / 2 entries costs about d^2 / (4 ESS) nats, which must be
+            // small.
             Step::Match(Moments::Covariance)
                 if (sample.nrows() as f64).powi(2) > 2.0 * self.share * n_draws =>
             {
@@ -122,7 +123,8 @@ impl Weights {
     }
 }
 
-/// `log_weights` gives those of a moved sample, but for the Jacobian. `unmoved` is those of `sample`.
+/// `log_weights` gives those of a moved sample, but for the Jacobian. `unmoved` is those of
+/// `sample`.
 pub fn search(
     runner: &Runner,
     mut sample: Mat<f64>,

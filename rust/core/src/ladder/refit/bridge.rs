@@ -1,8 +1,8 @@
 //! The ratio of two normalising constants from draws of both densities (Meng and Wong, 1996).
 //!
-//! With r the ratio of the densities, the log ratio c of the constants is the one at which the first
-//! sample's mean of r / (r + e^c) equals the second's mean of e^c / (r + e^c), each times its size.
-//! Those terms are bounded, so no outlier can carry the mean, as it can a mean likelihood.
+//! With r the ratio of the densities, the log ratio c of the constants is the one at which the
+//! first sample's mean of r / (r + e^c) equals the second's mean of e^c / (r + e^c), each times its
+//! size. Those terms are bounded, so no outlier can carry the mean, as it can a mean likelihood.
 
 use crate::estimate::refit::{RefitScore, score};
 use crate::math::special::log_add;

@@ -1,7 +1,7 @@
 //! The last step: sample the posterior at the other end, and bridge between the two.
 //!
-//! Where they overlap too little, as for an outlier, posteriors with the unit's likelihood to a power
-//! between 0 and 1 are sampled as stepping stones (Gelman and Meng, 1998).
+//! Where they overlap too little, as for an outlier, posteriors with the unit's likelihood to a
+//! power between 0 and 1 are sampled as stepping stones (Gelman and Meng, 1998).
 
 mod bridge;
 mod sampler;
@@ -12,16 +12,16 @@ use self::bridge::{LogRatios, bridge};
 pub use self::sampler::{Sampled, sample};
 use super::marginal::{Ratio, Side};
 use super::model::{Fit, map_batches, or_impossible};
-use super::{Ladder, Repaired};
+use super::{Ladder, Repaired, spread};
 use crate::estimate::refit::RefitScore;
 use crate::importance::reliability::k_threshold;
 use crate::{Result, Runner};
 
 /// A bridge is short enough if the draws on each side are worth this share of their number. With
-/// 4000 draws its error is then about 0.06 nats.
-const LEAST_SHARE: f64 = 0.15;
-/// Each stone spans about three standard deviations, so this reaches any outlier worth scoring.
-const MAX_STONES: usize = 24;
+/// 4000 draws its error is then at most about 0.05 nats.
+const LEAST_SHARE: f64 = 0.25;
+/// Each stone spans about two standard deviations, so this reaches any outlier worth scoring.
+const MAX_STONES: usize = 32;
 
 /// Draws from the posterior with the unit's likelihood to a power.
 struct Stone<'a> {
@@ -111,7 +111,7 @@ impl<'a> Ladder<'a> {
         }
         // The two new spans are equally hard if 1 / sd(log ratio) is linear in the power, as it is
         // for a Gaussian that the unit narrows.
-        let share = 1.0 / (1.0 + (spread(&forwards) / spread(&backwards)).sqrt());
+        let share = 1.0 / (1.0 + (spread(forwards.values) / spread(backwards.values)).sqrt());
         let share = if share.is_nan() { 0.5 } else { share.clamp(0.01, 0.99) };
         Ok(Span::TooWide(
             found,
@@ -128,11 +128,4 @@ impl<'a> Ladder<'a> {
         let values = batches.into_iter().flatten().map(or_impossible).collect();
         Ok(LogRatios { values, n_chains: from.n_chains })
     }
-}
-
-/// The interquartile range, which a few extreme draws do not decide.
-fn spread(ratios: &LogRatios) -> f64 {
-    let mut sorted = ratios.values.clone();
-    sorted.sort_by(f64::total_cmp);
-    sorted[3 * sorted.len() / 4] - sorted[sorted.len() / 4]
 }

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView2};
 use nuts_rs::{Chain, CpuLogpFunc, CpuMath, CpuMathError, HasDims, LogpError, Settings};
 
-use crate::ladder::model::{Fit, Gradient, Model, log_density};
+use crate::ladder::model::{Fit, Gradient, by_differences};
 use crate::ladder::structure::Dependence;
 use crate::runtime::random::stream;
 use crate::{Error, Result, Runner, invalid};
@@ -22,8 +22,6 @@ const WARM_UP: u64 = 200;
 const TARGET_ACCEPTANCES: [f64; 2] = [0.85, 0.99];
 /// If more diverge, the draws miss a part of the posterior that may matter.
 const MAX_DIVERGENT_SHARE: f64 = 0.01;
-/// For a model with no gradient, in posterior standard deviations. Its error only costs efficiency.
-const DIFFERENCE_STEP: f64 = 1e-3;
 
 /// The draws of a refit.
 pub struct Sampled {
@@ -44,11 +42,11 @@ pub fn sample(
     seed: u64,
 ) -> Result<Sampled> {
     let given = start.model.gradient(weights)?;
-    let of_model = given.unwrap_or_else(|| by_differences(start.model, start.scales(), weights));
+    let of_model = given.unwrap_or_else(|| by_differences(start.model, &start.scales(), weights));
     let (mut starts, mut draws) = (start.spread_draws(N_CHAINS), Array2::zeros((0, 0)));
 
-    // A parameter that enters no term, such as a masked one, would drift for ever. A standard normal
-    // holds it, and changes nothing else.
+    // A parameter that enters no term, such as a masked one, would drift for ever. A standard
+    // normal holds it, and changes nothing else.
     let idle = dependence.idle();
     idle.iter().for_each(|&at| starts.column_mut(at).fill(1.0));
     let gradient: Gradient = Box::new(|points| {
@@ -72,29 +70,6 @@ pub fn sample(
         }
     }
     Ok(Sampled { draws, n_chains: N_CHAINS, has_diverged: true })
-}
-
-fn by_differences<'a>(
-    model: &'a dyn Model,
-    scales: Array1<f64>,
-    weights: &'a [f64],
-) -> Gradient<'a> {
-    let steps = scales * DIFFERENCE_STEP;
-    Box::new(move |points| {
-        // Each point, and then above and below it in each parameter.
-        let n_near = 1 + 2 * steps.len();
-        let repeated: Vec<usize> = (0..points.nrows() * n_near).map(|at| at / n_near).collect();
-        let mut near = points.select(Axis(0), &repeated);
-        for mut near in near.axis_chunks_iter_mut(Axis(0), n_near) {
-            near.slice_mut(s![1..;2, ..]).diag_mut().scaled_add(1.0, &steps);
-            near.slice_mut(s![2..;2, ..]).diag_mut().scaled_add(-1.0, &steps);
-        }
-        let densities = log_density(model, near.view(), weights)?;
-        Ok(Array2::from_shape_fn((points.nrows(), 1 + steps.len()), |(point, at)| {
-            let own = &densities[point * n_near..];
-            if at == 0 { own[0] } else { (own[2 * at - 1] - own[2 * at]) / (2.0 * steps[at - 1]) }
-        }))
-    })
 }
 
 struct ChainDraws {
