@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from .estimators.criteria import Criteria, criteria
     from .estimators.efficiency import relative_eff
     from .estimators.expectations import expectation, loo_pit, predictive_error
+    from .estimators.kfold import kfold
+    from .estimators.lfo import lfo
     from .estimators.loo import loo, waic
     from .estimators.psis import Psis, psis
     from .estimators.weighted import Expectation, PredictiveError
+    from .models.conditional import conditional_log_lik
     from .models.effects import integrated_log_lik
     from .models.gaussian import GaussianModel
     from .models.posterior import Posterior, from_numpyro, from_pymc
@@ -40,12 +43,18 @@ else:
                 import heldout.estimators.efficiency as home
             case "expectation" | "loo_pit" | "predictive_error":
                 import heldout.estimators.expectations as home
+            case "kfold":
+                import heldout.estimators.kfold as home
+            case "lfo":
+                import heldout.estimators.lfo as home
             case "loo" | "waic":
                 import heldout.estimators.loo as home
             case "Psis" | "psis":
                 import heldout.estimators.psis as home
             case "Expectation" | "PredictiveError":
                 import heldout.estimators.weighted as home
+            case "conditional_log_lik":
+                import heldout.models.conditional as home
             case "integrated_log_lik":
                 import heldout.models.effects as home
             case "GaussianModel":
@@ -99,11 +108,14 @@ __all__ = [
     "Units",
     "__version__",
     "compare",
+    "conditional_log_lik",
     "criteria",
     "expectation",
     "from_numpyro",
     "from_pymc",
     "integrated_log_lik",
+    "kfold",
+    "lfo",
     "loo",
     "loo_pit",
     "predictive_error",

@@ -3,24 +3,29 @@ from typing import Protocol, TypedDict, final, type_check_only
 
 from ._base.core_networks import ArmForecast, Diagnostics, Posterior, StudyScores
 from ._base.core_results import (
+    Conditionals,
     Integration,
     OwnParameters,
     RefitScore,
     Repair,
+    Sampled,
     Scores,
     Stacked,
     Summaries,
     Total,
+    Unseen,
     WeightDiagnostics,
     WeightedDensities,
 )
-from ._base.types import Array, Floats, Indices
+from ._base.types import Array, Flags, Floats, Indices
 
 __all__ = [
+    "MAX_DENSE",
     "MAX_DRAWS",
     "MAX_K_THRESHOLD",
     "MAX_OBSERVATIONS",
     "MAX_PARAMETERS",
+    "REFIT_DRAWS",
     "STATUS_NAMES",
     "STUDY_DESIGN",
     "STUDY_ESTIMATORS",
@@ -37,7 +42,9 @@ __all__ = [
     "TailRule",
     "TextTable",
     "__version__",
+    "are_trusted",
     "check_responses",
+    "conditional_log_lik",
     "count_stan_rows",
     "effect_imprints",
     "elpd_from_weights",
@@ -51,6 +58,7 @@ __all__ = [
     "predict_new_groups",
     "pseudo_bma",
     "relative_eff",
+    "sample_each",
     "score_refit",
     "simd_level",
     "simd_levels",
@@ -65,10 +73,12 @@ __all__ = [
 
 __version__: str
 STATUS_NAMES: list[str]
+MAX_DENSE: int
 MAX_DRAWS: int
 MAX_K_THRESHOLD: float
 MAX_OBSERVATIONS: int
 MAX_PARAMETERS: int
+REFIT_DRAWS: int
 STUDY_DESIGN: _StudyDesign
 STUDY_ESTIMATORS: list[_StudyEstimator]
 
@@ -129,7 +139,7 @@ def relative_eff(
     arviz_mean: bool = False,
 ) -> Floats: ...
 def score_refit(log_lik: Floats) -> RefitScore: ...
-def sum_and_se(values: Floats) -> tuple[float, float]: ...
+def sum_and_se(values: Floats, overlap: int = 0) -> tuple[float, float]: ...
 def stack(elpd: Floats, threads: int | None) -> Stacked: ...
 def pseudo_bma(elpd: Floats, replicates: int, seed: int, threads: int | None) -> Floats: ...
 
@@ -174,8 +184,24 @@ class Ladder:
     def total(
         self, elpd: Floats, integrated: Indices, log_lik: Floats, threads: int | None
     ) -> Total: ...
+    def score_unseen(self, threads: int | None) -> Unseen: ...
+    def forecast(self, horizon: int, threads: int | None) -> Unseen: ...
     def match_moments(self, unit: int, threads: int | None) -> Repair | None: ...
     def refit(self, unit: int, threads: int | None) -> Repair | None: ...
+
+def sample_each(
+    fit: Fit, dependence: Dependence, weights: Floats, seeds: Sequence[int], threads: int | None
+) -> list[Sampled]: ...
+def are_trusted(pareto_k: Floats, share: Floats, n_draws: int) -> Flags: ...
+def conditional_log_lik(
+    residuals: Floats,
+    matrices: Floats | Sequence[object],
+    *,
+    are_precisions: bool,
+    degrees: Floats,
+    block_of: Indices,
+    threads: int | None,
+) -> Conditionals: ...
 
 @final
 class GaussianUnits: ...

@@ -47,8 +47,6 @@ class RefitScore(TypedDict):
     mcse: float
     pareto_k: float
     n_eff: float
-    share: float
-    """The ESS as a share of the draws, if they were independent."""
     status: int
     unmixed: bool
 
@@ -71,12 +69,40 @@ class Total(TypedDict):
     corrections: Floats | None
 
 
+class Unseen(TypedDict):
+    """Units that the fit does not have."""
+
+    elpd: Floats
+    mcse: Floats
+    pareto_k: Floats
+    n_eff: Floats
+    status: Array
+    unmixed: Flags
+    is_trusted: Flags
+    total_mcse: float
+    """Of the sum of those that are trusted."""
+
+
+class Sampled(TypedDict):
+    draws: Floats
+    n_chains: int
+    has_diverged: bool
+
+
 class Repair(TypedDict):
     score: RefitScore
+    is_trusted: bool
     n_draws: int
     points: Floats
     """With `log_weights`, they stand for the posterior that the repair led to."""
     log_weights: Floats
+
+
+class Conditionals(TypedDict):
+    log_lik: Floats
+    """Draws x blocks, flat. NaN where the matrix is at fault."""
+    faulty_draw: int | None
+    fault: str
 
 
 class Stacked(TypedDict):

@@ -91,7 +91,9 @@ def compare(
 
     ranked = dict(sorted(models.items(), key=lambda item: -item[1].elpd))
     by_model = np.array([aligned.values[name] for name in ranked])
-    elpd_diff, se_diff = _differences(by_model)
+    elpd_diff, se_diff = _differences(
+        by_model, max(model.units.overlap for model in models.values())
+    )
     weighed = weigh(by_model.T, method, n_bootstrap, seed, threads)
     names, each = np.fromiter(ranked, object, len(ranked)), list(ranked.values())
     n_refitted = np.array([model.refitted.sum() for model in each])
@@ -144,7 +146,7 @@ def _aligned(models: dict[Hashable, Elpd], check_data: bool) -> _Aligned:
             raise ValueError(f"cannot compare {lead_name!r} with {name!r}: {mismatch}") from None
         values[name] = model.elpd_i[order][kept]
         pairings[name] = pairing
-    notes = _position_notes(pairings, lead_name)
+    notes = [*_position_notes(pairings, lead_name), *_fold_notes(models, pairings)]
     _require_all_pairs(models, lead_name, check_data)
     if not lead.estimable.any():
         raise ValueError(
@@ -169,6 +171,26 @@ def _position_notes(pairings: dict[Hashable, UnitPairing], lead_name: Hashable) 
     ]
 
 
+def _fold_notes(models: dict[Hashable, Elpd], pairings: dict[Hashable, UnitPairing]) -> list[str]:
+    folds = {}
+    for name, model in models.items():
+        if model.fold_i is not None:
+            order = pairings[name].order
+            folds[name] = (model.fold_i if order is None else model.fold_i[order]).tolist()
+    if folds and len(folds) < len(models):
+        return [
+            f"Only {listing(list(folds))} used K-fold. Its fits have less data than those that "
+            "leave out one unit, which tends to lower its elpd, the more so if folds hold whole "
+            "groups."
+        ]
+    # Two sets of labels make the same folds if each label of one goes with just one of the other.
+    if folds and len(set(zip(*folds.values(), strict=True))) > min(
+        len(set(own)) for own in folds.values()
+    ):
+        return ["The models were scored on different folds, which adds noise to their differences."]
+    return []
+
+
 def _how_well_described(result: Elpd) -> tuple[bool, ...]:
     """The best described result sets the order, so that every labelled one is paired by label."""
     units = result.units
@@ -191,11 +213,13 @@ def _require_all_pairs(models: dict[Hashable, Elpd], lead_name: Hashable, check_
             raise ValueError(f"cannot compare {known[0]!r} with {name!r}: {mismatch}") from None
 
 
-def _differences(by_model: Floats) -> tuple[Floats, Floats]:
+def _differences(by_model: Floats, overlap: int) -> tuple[Floats, Floats]:
     """Of each model's total from that of the first, and their standard errors."""
     best, *others = by_model
     with np.errstate(invalid="ignore"):
-        totals, se = np.array([(0.0, 0.0), *(_core.sum_and_se(row - best) for row in others)]).T
+        totals, se = np.array(
+            [(0.0, 0.0), *(_core.sum_and_se(row - best, overlap) for row in others)]
+        ).T
     return np.minimum(totals, 0), se
 
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, cast
 
 from .._base.extras import is_posterior
-from .._base.types import Group
+from .._base.types import Group, Numbers
 from ..engine.job import Job
 from ..engine.scan import scan
 from ..engine.tails import REff, Tails
@@ -11,6 +11,7 @@ from ..results.elpd import Elpd, warned
 from ..sources.inputs import DrawsLike, as_source
 from ..sources.roles import LOG_LIK, Request, VarName
 from ..sources.source import held_out
+from .jacobian import Jacobian
 
 if TYPE_CHECKING:
     from ..models.posterior import Posterior
@@ -20,6 +21,7 @@ def loo(
     log_lik: DrawsLike,
     *,
     group: Group = None,
+    log_jacobian: Numbers | None = None,
     repair: bool = True,
     seed: int = 0,
     max_refits: int | None = None,
@@ -44,6 +46,9 @@ def loo(
     group
         A label per observation, or the name of a dimension or coordinate. Each draw's
         log-likelihood is summed within groups, and the groups are held out.
+    log_jacobian
+        If the model is of a transform z of the outcome y, log |dz/dy| for each observation: -log y
+        for a model of log y. The result is then for y, and compares with models of y.
     repair
         With False, a `Posterior` is scored by PSIS alone, as its log-likelihood would be.
     seed
@@ -85,25 +90,29 @@ def loo(
     ('observation', 3, -0.7)
     """
     source = as_source(log_lik, Request(LOG_LIK, var_name, threads=threads))
-    plan = held_out(source, group)
+    plan, jacobian = held_out(source, group), Jacobian.of(log_jacobian, source.description)
     if repair and is_posterior(source):
         from .ladder.leave_out import repaired_loo
         from .ladder.repairs import Effort
 
         effort = Effort(seed, max_refits, progress, threads)
+        posterior = cast("Posterior", source).for_units(plan.group_of)
         return warned(
-            repaired_loo(cast("Posterior", source), plan, r_eff, tail_len, effort, chunk_size)
+            jacobian.applied(repaired_loo(posterior, plan, r_eff, tail_len, effort, chunk_size))
         )
     tails = Tails.of(
         source.description, plan.units.layout, 1.0 if r_eff is None else r_eff, tail_len
     )
-    return warned(scan(source, plan, Job(tails, loo=True), chunk_size, threads).loo())
+    return warned(
+        jacobian.applied(scan(source, plan, Job(tails, loo=True), chunk_size, threads).loo())
+    )
 
 
 def waic(
     log_lik: DrawsLike,
     *,
     group: Group = None,
+    log_jacobian: Numbers | None = None,
     var_name: VarName = None,
     chunk_size: int | None = None,
     threads: int | None = None,
@@ -123,6 +132,6 @@ def waic(
     information criterion in singular learning theory. Journal of Machine Learning Research 11.
     """
     source = as_source(log_lik, Request(LOG_LIK, var_name, threads=threads))
-    plan = held_out(source, group)
+    plan, jacobian = held_out(source, group), Jacobian.of(log_jacobian, source.description)
     job = Job(Tails.of(source.description, plan.units.layout), waic=True)
-    return warned(scan(source, plan, job, chunk_size, threads).waic())
+    return warned(jacobian.applied(scan(source, plan, job, chunk_size, threads).waic()))

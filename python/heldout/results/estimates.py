@@ -48,6 +48,10 @@ class Estimates(Versioned):
     """The units of a `Posterior` for which no method was trusted, whatever their k."""
     refit_draws: Indices | None = None
     """The number of draws of each unit's own refit, or 0."""
+    fold_i: Array | None = None
+    """For K-fold, the fold that each unit was held out in."""
+    fitted_at: Array | None = None
+    """For leave-future-out, the times before which the model was refitted."""
     joint_mcse: float | None = None
     """The total's Monte Carlo SE, where the method knows how the units' errors covary."""
     cautions: tuple[str, ...] = ()
@@ -146,7 +150,7 @@ class Estimates(Versioned):
 
     def _total(self, values: Floats) -> tuple[float, float]:
         kept = values if self.estimable.all() else values[self.estimable]
-        return method_named(self.method).total(kept) if len(kept) else (math.nan, math.nan)
+        return _core.sum_and_se(kept, self.units.overlap) if len(kept) else (math.nan, math.nan)
 
     @cached_property
     def _elpd_and_se(self) -> tuple[float, float]:

@@ -1,10 +1,6 @@
-"""The table of methods: what each is called, when it fails, what to do then, and how it adds up."""
+"""The table of methods: what each is called, when it fails, and what to do then."""
 
-from collections.abc import Callable
 from typing import NamedTuple
-
-from .. import _core
-from .._base.types import Floats
 
 HIGH_P_WAIC = 0.4
 """Above this variance WAIC's approximation starts to fail (Vehtari, Gelman and Gabry, 2017)."""
@@ -32,8 +28,6 @@ class Method(NamedTuple):
     """Both may mention the `{noun}` of a unit."""
     group_remedy: str | None = None
     """In place of `remedy`, where units are groups."""
-    total: Callable[[Floats], tuple[float, float]] = _core.sum_and_se
-    """The total of per-unit values, and its standard error."""
     arviz_kind: str = "loo"
 
 
@@ -45,6 +39,11 @@ _TOO_FAR = (
 _REFIT = (
     "pass the model itself (heldout.from_pymc, from_numpyro or Posterior), which loo then repairs, "
     "or refit without each flagged {noun} by Elpd.refit(fn)"
+)
+_ALLOW_REFITS = "allow more refits, with max_refits"
+_FEW_DRAWS_CARRY = (
+    "A high k after a refit means that a few of its draws carry the mean likelihood, since the "
+    "held-out {noun} lies far in the tail of its prediction."
 )
 _MORE_NETWORK_DRAWS = "fit again with more draws (n_draws) or a smaller prior_sd"
 
@@ -64,17 +63,30 @@ METHODS = {
         subject="Moment matching",
         meaning="No shift, scaling or rotation of the draws reached the posterior without that "
         "{noun}.",
-        remedy="allow more refits, with max_refits",
+        remedy=_ALLOW_REFITS,
     ),
     "refit": Method(
         "Refitted leave-out",
         _PARETO_K,
         subject="The refit",
         effect="may be too low",
-        meaning="A high k after a refit means that a few of its draws carry the mean likelihood, "
-        "since the held-out {noun} lies far in the tail of its prediction.",
+        meaning=_FEW_DRAWS_CARRY,
         remedy="refit with many more draws, integrate the {noun}'s own parameters out, or use a "
         "model under which it is less extreme",
+    ),
+    "kfold": Method(
+        "K-fold cross-validation",
+        _PARETO_K,
+        effect="may be too low",
+        meaning=_FEW_DRAWS_CARRY,
+        remedy=_ALLOW_REFITS,
+    ),
+    "lfo": Method(
+        "Leave-future-out",
+        _PARETO_K,
+        effect="may be too low",
+        meaning=_FEW_DRAWS_CARRY,
+        remedy=_ALLOW_REFITS,
     ),
     "waic": Method(
         "WAIC",

@@ -10,11 +10,13 @@ from .._base.formats import FORMAT_VERSION, check_version, jsonable
 from .._base.types import Array, Json
 from .estimates import STATUS_NAMES, Estimates
 from .labels import plain_values
+from .layout import restored_labels
 from .units import Units
 
 Result = TypeVar("Result", bound=Estimates)
 _DESCRIPTION = ("method", "n_draws", "r_eff_estimated", "joint_mcse")
 _NUMBERS = ("elpd_i", "p_i", "mcse_i", "pareto_k", "n_eff")
+_LABELS = ("fold_i", "fitted_at")
 _DERIVED = ("elpd", "se", "p", "se_p", "mcse", "unit", "n_obs", "n_units", "k_threshold")
 """Written for other programs, and computed again on reading."""
 PER_UNIT = (*_NUMBERS, "status", "flagged", "method_i")
@@ -32,6 +34,9 @@ def to_json(result: Estimates) -> Json:
         "refit_draws",
     )
     record = {name: getattr(result, name) for name in names}
+    for name in _LABELS:
+        own = getattr(result, name)
+        record[name] = None if own is None else plain_values(own)
     record["labels"] = plain_values(result.labels)
     record["units"] = result.units.to_record(plain_values)
     return {"format_version": FORMAT_VERSION, **jsonable(record)}
@@ -61,6 +66,7 @@ def _array(values: list[Any] | None, dtype: type) -> Array | None:
 def _built(cls: type[Result], record: Json) -> Result:
     fields = {name: record[name] for name in _DESCRIPTION}
     fields |= {name: _array(record[name], float) for name in _NUMBERS}
+    fields |= {name: restored_labels(record.get(name)) for name in _LABELS}
     methods, r_eff = np.array(record["method_i"]), record["r_eff"]
     return cls(
         Units.from_record(record["units"]),

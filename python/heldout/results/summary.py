@@ -50,7 +50,7 @@ def diagnostics(result: Estimates) -> list[Part]:
     if result.mcse is not None:
         mcse = "unknown while units are flagged" if result.flagged.any() else number(result.mcse, 3)
         parts.append(f"Monte Carlo SE of elpd: {mcse}. {_r_eff(result)}".strip())
-    parts += _other_methods(result)
+    parts += [*_fits(result), *_other_methods(result)]
     if result.refitted.any() and _are_refits_unchecked(result):
         parts.append(
             "Those refits were stored without a diagnostic. To check them, call "
@@ -62,6 +62,20 @@ def diagnostics(result: Estimates) -> list[Part]:
             f"total: {listing(left_out)}."
         )
     return [*parts, *concerns(result), *_advice(result)]
+
+
+def _fits(result: Estimates) -> list[str]:
+    if result.fold_i is not None:
+        return [
+            "The model was refitted without each of "
+            f"{count(len(set(result.fold_i.tolist())), 'fold')}."
+        ]
+    if result.fitted_at is not None:
+        return [
+            f"The model was refitted {count(len(result.fitted_at), 'time')}, to the data before "
+            f"{listing(result.fitted_at)}, and reweighted in between."
+        ]
+    return []
 
 
 def _other_methods(result: Estimates) -> list[str]:

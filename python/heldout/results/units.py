@@ -43,6 +43,8 @@ class Units(Versioned):
         What the user calls a group, such as "county".
     fingerprint
         Of the observed values, if they are known.
+    overlap
+        For windows in time, how many of the next ones share data with each.
     """
 
     kind: str
@@ -54,6 +56,7 @@ class Units(Versioned):
     target: str = "joint"
     name: str | None = None
     fingerprint: Fingerprint | None = None
+    overlap: int = 0
 
     def __len__(self) -> int:
         return self.n_obs if self.group_labels is None else len(self.group_labels)
@@ -98,6 +101,7 @@ class Units(Versioned):
             "given": self.given,
             "target": self.target,
             "name": self.name,
+            "overlap": self.overlap,
             "fingerprint": None if self.fingerprint is None else self.fingerprint._asdict(),
         }
 
@@ -115,6 +119,7 @@ class Units(Versioned):
             record["target"],
             record["name"],
             None if fingerprint is None else Fingerprint(**fingerprint),
+            record.get("overlap", 0),
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -109,17 +109,17 @@ class Description:
             return np.arange(self.observations.size)
         return self.groups.unit_of
 
-    def grouped(self, group: Group) -> Units:
-        """The units that `group` asks for."""
+    def grouped(self, group: Group, argument: str = "group") -> Units:
+        """The units that `group` asks for. Errors call it `argument`."""
         if not isinstance(group, str):
-            return grouped(self.units, self._per_observation(group))
+            return grouped(self.units, self._per_observation(group), argument)
         if group not in self.groupings:
             choices = f"choose from {listing(list(self.groupings), 20)}, or " * bool(self.groupings)
             raise ValueError(
-                f"group={group!r} names no dimension or coordinate of {self.name}; {choices}pass "
-                "a label per observation"
+                f"{argument}={group!r} names no dimension or coordinate of {self.name}; {choices}"
+                "pass a label per observation"
             )
-        return replace(grouped(self.units, self.groupings[group]()), name=group)
+        return replace(grouped(self.units, self.groupings[group](), argument), name=group)
 
     def _per_observation(self, group: object) -> object:
         """Labels for the observations, from labels for them, by variable, or for whole columns."""

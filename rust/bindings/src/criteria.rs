@@ -118,8 +118,9 @@ impl GroupSums {
 
 /// The sum of pointwise values and its standard error.
 #[pyfunction]
-fn sum_and_se(values: Input1<'_, f64>) -> PyResult<(f64, f64)> {
-    Ok(heldout_core::total::sum_and_se(values.as_slice()?))
+#[pyo3(signature = (values, overlap=0))]
+fn sum_and_se(values: Input1<'_, f64>, overlap: usize) -> PyResult<(f64, f64)> {
+    Ok(heldout_core::total::sum_and_se_of_windows(values.as_slice()?, overlap))
 }
 
 #[derive(IntoPyObject)]
@@ -128,15 +129,14 @@ pub struct RefitScore {
     mcse: f64,
     pareto_k: f64,
     n_eff: f64,
-    share: f64,
     status: u8,
     unmixed: bool,
 }
 
 impl From<refit::RefitScore> for RefitScore {
     fn from(score: refit::RefitScore) -> Self {
-        let refit::RefitScore { elpd, mcse, pareto_k, n_eff, share, status, unmixed } = score;
-        Self { elpd, mcse, pareto_k, n_eff, share, status: status as u8, unmixed }
+        let refit::RefitScore { elpd, mcse, pareto_k, n_eff, status, unmixed, .. } = score;
+        Self { elpd, mcse, pareto_k, n_eff, status: status as u8, unmixed }
     }
 }
 

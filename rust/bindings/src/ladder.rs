@@ -1,8 +1,8 @@
 //! Bindings for cross-validation from a model.
 
-use heldout_core::ladder::{self, Ownership, Repaired, Role};
+use heldout_core::ladder::{self, Ownership, Repaired, Role, Trust};
 use heldout_core::{Error, Runner};
-use numpy::{IntoPyArray, PyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -49,6 +49,7 @@ struct Integration<'py> {
 #[derive(IntoPyObject)]
 struct Repair<'py> {
     score: RefitScore,
+    is_trusted: bool,
     n_draws: usize,
     points: Bound<'py, PyArray2<f64>>,
     log_weights: Output<'py, f64>,
@@ -58,6 +59,7 @@ impl<'py> Repair<'py> {
     fn new(py: Python<'py>, repaired: Repaired) -> Self {
         Self {
             score: repaired.score.into(),
+            is_trusted: repaired.is_trusted,
             n_draws: repaired.n_draws,
             points: repaired.points.into_pyarray(py),
             log_weights: repaired.log_weights.into_pyarray(py),
@@ -69,6 +71,34 @@ impl<'py> Repair<'py> {
 struct Total<'py> {
     mcse: f64,
     corrections: Option<Output<'py, f64>>,
+}
+
+#[derive(IntoPyObject)]
+struct Unseen<'py> {
+    elpd: Output<'py, f64>,
+    mcse: Output<'py, f64>,
+    pareto_k: Output<'py, f64>,
+    n_eff: Output<'py, f64>,
+    status: Output<'py, u8>,
+    unmixed: Output<'py, bool>,
+    is_trusted: Output<'py, bool>,
+    total_mcse: f64,
+}
+
+impl<'py> Unseen<'py> {
+    fn new(py: Python<'py>, found: ladder::Unseen) -> Self {
+        let each = || found.scores.iter();
+        Self {
+            elpd: PyArray1::from_iter(py, each().map(|score| score.elpd)),
+            mcse: PyArray1::from_iter(py, each().map(|score| score.mcse)),
+            pareto_k: PyArray1::from_iter(py, each().map(|score| score.pareto_k)),
+            n_eff: PyArray1::from_iter(py, each().map(|score| score.n_eff)),
+            status: PyArray1::from_iter(py, each().map(|score| score.status as u8)),
+            unmixed: PyArray1::from_iter(py, each().map(|score| score.unmixed)),
+            is_trusted: PyArray1::from_slice(py, &found.is_trusted),
+            total_mcse: found.mcse,
+        }
+    }
 }
 
 /// In `unit_of`, an observation that every fit has. Below it, one that none has.
@@ -88,9 +118,7 @@ impl Ladder {
         let Self { ownership, are_fitted, seed, .. } = self;
         let dependence = &self.dependence.get().0;
         self.fit.get().run(py, threads, |runner, fit, raised| {
-            // A view cannot shorten its own lifetime to that of the other fields.
-            let fit =
-                ladder::Fit { model: fit.model, draws: fit.draws.view(), n_chains: fit.n_chains };
+            let fit = fit.reborrow();
             let ladder =
                 ladder::Ladder { fit, dependence, ownership, are_fitted: *are_fitted, seed: *seed };
             work(runner, ladder, raised)
@@ -126,7 +154,7 @@ impl Ladder {
         let (counts, are_improper) =
             self.run(py, None, &[], |_, ladder, _| Ok((ladder.n_own(), ladder.are_improper())))?;
         Ok(OwnParameters {
-            count: numpy::PyArray1::from_iter(py, counts.into_iter().map(|count| count as isize)),
+            count: PyArray1::from_iter(py, counts.into_iter().map(|count| count as isize)),
             are_improper: are_improper.into_pyarray(py),
         })
     }
@@ -178,6 +206,22 @@ impl Ladder {
         })
     }
 
+    fn score_unseen<'py>(&self, py: Python<'py>, threads: Option<i64>) -> PyResult<Unseen<'py>> {
+        let found = self.run(py, threads, &[], |runner, ladder, _| ladder.score_unseen(runner))?;
+        Ok(Unseen::new(py, found))
+    }
+
+    fn forecast<'py>(
+        &self,
+        py: Python<'py>,
+        horizon: usize,
+        threads: Option<i64>,
+    ) -> PyResult<Unseen<'py>> {
+        let found =
+            self.run(py, threads, &[], |runner, ladder, _| ladder.forecast(runner, horizon))?;
+        Ok(Unseen::new(py, found))
+    }
+
     fn match_moments<'py>(
         &self,
         py: Python<'py>,
@@ -205,7 +249,56 @@ impl Ladder {
     }
 }
 
+#[derive(IntoPyObject)]
+struct Sampled<'py> {
+    draws: Bound<'py, PyArray2<f64>>,
+    n_chains: usize,
+    has_diverged: bool,
+}
+
+/// A refit for each row of `weights`, which has one for each observation.
+#[pyfunction]
+fn sample_each<'py>(
+    py: Python<'py>,
+    fit: &Fit,
+    dependence: &Dependence,
+    weights: Input2<'_, f64>,
+    seeds: Vec<u64>,
+    threads: Option<i64>,
+) -> PyResult<Vec<Sampled<'py>>> {
+    let weights = weights.as_array();
+    fit.require_one_per_observation(weights.ncols())?;
+    if seeds.len() != weights.nrows() {
+        return Err(PyValueError::new_err("need one seed per refit"));
+    }
+    let weights: Vec<Vec<f64>> = weights.outer_iter().map(|own| own.to_vec()).collect();
+    let refits = fit.run(py, threads, |runner, fit, _| {
+        ladder::sample_each(runner, fit, &dependence.0, &weights, &seeds)
+    })?;
+    let converted = |ladder::Sampled { draws, n_chains, has_diverged }| Sampled {
+        draws: draws.into_pyarray(py),
+        n_chains,
+        has_diverged,
+    };
+    Ok(refits.into_iter().map(converted).collect())
+}
+
+/// Whether each set of weights on a fit's own draws can be kept.
+#[pyfunction]
+fn are_trusted<'py>(
+    py: Python<'py>,
+    pareto_k: Input1<'_, f64>,
+    share: Input1<'_, f64>,
+    n_draws: usize,
+) -> PyResult<Output<'py, bool>> {
+    let each = pareto_k.as_slice()?.iter().zip(share.as_slice()?);
+    Ok(PyArray1::from_iter(py, each.map(|(&k, &share)| Trust::WEIGHTS.holds(k, share, n_draws))))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(are_trusted, module)?)?;
+    module.add_function(wrap_pyfunction!(sample_each, module)?)?;
+    module.add("REFIT_DRAWS", ladder::REFIT_DRAWS)?;
     module.add_class::<Fit>()?;
     module.add_class::<Dependence>()?;
     module.add_class::<Ladder>()

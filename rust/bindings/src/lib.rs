@@ -2,6 +2,7 @@
 //! calls `heldout_core` and maps its errors. The modules are named after the core's.
 
 mod arrays;
+mod conditional;
 mod criteria;
 mod effects;
 mod expectation;
@@ -27,6 +28,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     expectation::register(module)?;
     stacking::register(module)?;
     effects::register(module)?;
+    conditional::register(module)?;
     gaussian::register(module)?;
     ladder::register(module)?;
     network::register(module)?;

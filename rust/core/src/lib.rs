@@ -48,7 +48,7 @@ pub use estimate::{criteria, expectation, refit, stacking};
 /// The crate whose `Level` and `Simd` appear in this one's signatures.
 pub use fearless_simd;
 pub use importance::{ess, psis, reliability};
-pub use models::gaussian;
+pub use models::{conditional, gaussian};
 pub(crate) use runtime::error::invalid;
 pub use runtime::error::{Error, Result};
 pub use runtime::parallel::Runner;
@@ -69,7 +69,7 @@ pub mod quadrature {
 
 /// Totals of pointwise values.
 pub mod total {
-    pub use crate::math::total::sum_and_se;
+    pub use crate::math::total::{sum_and_se, sum_and_se_of_windows};
 }
 
 /// What heldout's own bindings and tests need besides. It may change in any release.

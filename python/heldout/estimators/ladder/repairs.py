@@ -10,7 +10,7 @@ from ... import _core
 from ..._base.arguments import seed_value, whole_number
 from ..._base.core_results import Repair
 from ..._base.progress import Advance, progress
-from .ledger import MATCHING_TRUST, Ledger
+from .ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Repairs:
         self._ladder, self._ledger, self._on_repair = ladder, ledger, on_repair
         self._was_matched, self._was_refitted = np.zeros((2, len(ledger.elpd)), bool)
 
+    @property
+    def n_refits(self) -> int:
+        return int(self._was_refitted.sum())
+
     def finish(self, effort: Effort) -> None:
         ledger = self._ledger
         doubted = np.flatnonzero(~ledger.is_settled & ~self._was_matched)
@@ -54,7 +58,7 @@ class Repairs:
         doubted = np.flatnonzero(~ledger.is_settled & ~self._was_refitted)
         worst_first = doubted[np.argsort(-ledger.pareto_k[doubted], kind="stable")]
         if effort.max_refits is not None:
-            worst_first = worst_first[: max(effort.max_refits - int(self._was_refitted.sum()), 0)]
+            worst_first = worst_first[: max(effort.max_refits - self.n_refits, 0)]
         with effort.progress("Refitting", len(worst_first), "units") as advance:
             for unit in worst_first.tolist():
                 self._refit(unit, effort.threads)
@@ -63,12 +67,12 @@ class Repairs:
     def _match(self, unit: int, threads: int | None) -> None:
         found = self._ladder.match_moments(unit, threads)
         if found is not None:
-            k, share = found["score"]["pareto_k"], found["score"]["share"]
+            k = found["score"]["pareto_k"]
             # An estimate that is not trusted may replace a worse one, but may not clear its flag.
             is_flagged_but_better = (
                 _core.k_threshold(self._ledger.n_draws) < k < self._ledger.pareto_k[unit]
             )
-            if MATCHING_TRUST.holds(k, share, found["n_draws"]) or is_flagged_but_better:
+            if found["is_trusted"] or is_flagged_but_better:
                 self._enter(unit, found, "moment_matching")
         self._was_matched[unit] = True
 
@@ -80,4 +84,4 @@ class Repairs:
     def _enter(self, unit: int, found: Repair, method: str) -> None:
         if self._on_repair is not None:
             self._on_repair(unit, found)
-        self._ledger.enter(unit, found["score"], found["n_draws"], method)
+        self._ledger.enter_repair(unit, found, method)

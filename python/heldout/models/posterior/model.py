@@ -3,10 +3,10 @@
 A *point* is a vector of unconstrained parameters, and functions take points as rows.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,19 @@ Slices: TypeAlias = Callable[[Indices, int | None], Array]
 """From positions along an axis of an outcome, and a number of threads: draws x that part of it."""
 
 
+class Vector(NamedTuple):
+    """An outcome that is one draw of a multivariate normal or Student t."""
+
+    y: Floats
+    moments: Callable[[Floats], Sequence[Array]]
+    """For some points: the means, the covariances or scale matrices, and for a t its degrees."""
+
+    @staticmethod
+    def batch_for(size: int) -> int:
+        """It has more entries than a batch of terms, since each matrix is worked on by itself."""
+        return batch_for(size * size // 8 + 1)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """A variable whose terms can be held out."""
@@ -37,6 +50,8 @@ class Outcome:
     """What `group` can name. Each gives labels that pair with `layout`, or one per entry kept."""
     is_potential: bool = False
     """Whether it is a bare term of the density, which is part of the prior unless it is named."""
+    vector: Vector | None = None
+    """If the library scores all the entries as one term."""
 
     @property
     def n_obs(self) -> int:
@@ -50,10 +65,15 @@ class Density:
     """
 
     is_thread_safe = True
+    is_additive = True
+    """Whether any set of observations is left out just by dropping its terms."""
 
-    def __init__(self, n_parameters: int, n_obs: int, n_prior_terms: int) -> None:
+    def __init__(
+        self, n_parameters: int, n_obs: int, n_prior_terms: int, outcomes: Iterable[Outcome] = ()
+    ) -> None:
         self.n_obs, self.n_prior_terms = n_obs, n_prior_terms
-        self.batch = batch_for(n_parameters + n_obs + n_prior_terms)
+        for_vectors = (Vector.batch_for(own.n_obs) for own in outcomes if own.vector)
+        self.batch = min([batch_for(n_parameters + n_obs + n_prior_terms), *for_vectors])
 
     def log_lik(self, points: Floats) -> Array:
         """Points x observations."""
@@ -71,6 +91,10 @@ class Density:
     def predict(self, points: Floats, seed: Sequence[int]) -> Array:
         """Points x observations: a new value of each."""
         raise NotImplementedError
+
+    def for_units(self, unit_of: Indices) -> "Density":
+        """The density in which each of these units is left out by dropping its terms."""
+        return self
 
     def in_batches(
         self, function: Callable[[slice], object], count: int, threads: int | None

@@ -1,5 +1,6 @@
 """`Posterior`: draws, and the model that they are from."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,14 @@ import numpy as np
 from ... import _core
 from ..._base.arguments import floats, require_all
 from ..._base.text import count, listing
-from ..._base.types import Floats, Labels, Numbers
+from ..._base.types import Floats, Indices, Labels, Numbers
 from ...sources.draws import Draws
 from ...sources.roles import LOG_LIK, UNDECIDED, Request, VarName
 from ...sources.source import Source, check_size
 from .describing import chosen_outcomes, describe, unclear_likelihood
 from .functions import FunctionModel, Functions, OfDraws, Predictor, WeightedGradient
-from .model import Model
+from .joint import ConditionalDensity
+from .model import Density, Model
 from .readers import LogLikReader
 
 DOUBTFUL_MISFIT = 1.0
@@ -113,7 +115,7 @@ class Posterior(Source):
         self._unclear = None if var_name is not None else unclear_likelihood(model.outcomes, names)
         if not names:
             raise ValueError(self._unclear)
-        self.model, self.points, self.density = model, points, model.density(names)
+        self.model, self.points, self.density = model, points, _density(model, names, points)
         self._selections: dict[tuple[str, ...], Posterior] = {}
         self.unfinished: dict[Any, Any] = {}
         """What an interrupted call had done, by what it was asked."""
@@ -142,6 +144,16 @@ class Posterior(Source):
                 self.model, self.points, about.draws, names, about.cautions
             )
         return self._selections[names]
+
+    def for_units(self, unit_of: Indices | None) -> "Posterior":
+        """With terms that can be dropped for each of these units, which most models' can be."""
+        if unit_of is None or self.density.is_additive:
+            return self
+        regrouped = copy.copy(self)
+        regrouped.density = self.density.for_units(unit_of)
+        for cached in ("fit", "_dependence"):
+            vars(regrouped).pop(cached, None)
+        return regrouped
 
     @cached_property
     def fit(self) -> _core.Fit:
@@ -176,3 +188,11 @@ class Posterior(Source):
             f"{count(self.n_obs, 'observation')} of {listing(names)}"
             f"{f'; never held out: {listing(given)}' if given else ''}>"
         )
+
+
+def _density(model: Model, names: list[str], points: Floats) -> Density:
+    outcomes = [model.outcomes[name] for name in names]
+    if all(own.vector is None for own in outcomes):
+        return model.density(names)
+    parts = [own.n_obs if own.vector is None else own.vector for own in outcomes]
+    return ConditionalDensity(model.density(names), parts, points.shape[1])

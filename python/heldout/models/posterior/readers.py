@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..._base.types import Array, Floats
+from ..._base.types import Array, Floats, Indices
 from ...sources.readers.composed import Concatenated
 from ...sources.readers.reader import Reader
 from .model import Density, Model, Outcome, Slices
@@ -82,6 +82,13 @@ class LogLikReader(Reader):
         self._chosen = self._chosen or self._sliced() or self._in_slabs()
         return self._chosen.read(columns, threads)
 
+    def by_unit(self, unit_of: Indices) -> tuple[Reader, Indices]:
+        if self._density.is_additive:
+            return self, unit_of
+        return LogLikReader(
+            self._model, self._names, self._density.for_units(unit_of), self._points
+        ), unit_of
+
     def _in_slabs(self) -> Reader:
         def compute(rows: slice) -> Array:
             return self._density.log_lik(self._points[rows])
@@ -89,7 +96,7 @@ class LogLikReader(Reader):
         return SlabReader(compute, self._density, self.n_draws, self.name)
 
     def _sliced(self) -> Reader | None:
-        if self.n_draws * self.n_columns < LEAST_CELLS_TO_SLICE:
+        if self.n_draws * self.n_columns < LEAST_CELLS_TO_SLICE or not self._density.is_additive:
             return None
         parts: list[Reader] = []
         for name in self._names:

@@ -17,6 +17,8 @@ mod structure;
 #[cfg(test)]
 mod tests;
 mod total;
+mod trust;
+mod unseen;
 
 use ndarray::{Array2, ArrayView1, s};
 
@@ -24,9 +26,11 @@ use self::marginal::{Ratio, Side};
 pub use self::misfit::misfit;
 use self::model::map_batches;
 pub use self::model::{Fit, Gradient, Model, Shape};
-pub use self::refit::{Sampled, sample};
+pub use self::refit::{REFIT_DRAWS, Sampled, sample_each};
 pub use self::structure::{Dependence, Ownership, Role};
 pub use self::total::{Total, Weighted};
+pub use self::trust::Trust;
+pub use self::unseen::Unseen;
 use crate::estimate::refit::RefitScore;
 use crate::runtime::memory::filled;
 use crate::{Result, Runner};
@@ -55,7 +59,7 @@ pub struct Ladder<'a> {
 
 /// The likelihood of some units, with their own parameters integrated out.
 pub struct Integration {
-    /// Units x draws, flat. It is finite.
+    /// Units x draws, flat. It is finite, or for a unit that is not fitted, -inf.
     pub log_lik: Vec<f64>,
     /// For each unit, whether its particles covered the integrand.
     pub is_sound: Vec<bool>,
@@ -67,6 +71,8 @@ pub struct Integration {
 pub struct Repaired {
     /// The elpd and its diagnostics.
     pub score: RefitScore,
+    /// Whether it can be kept.
+    pub is_trusted: bool,
     /// The number of draws behind them.
     pub n_draws: usize,
     /// Points x parameters that, with `log_weights`, stand for the posterior at the other end: the
@@ -138,7 +144,7 @@ impl Ladder<'_> {
             advance(count)?;
         }
         let is_sound = log_lik.chunks_mut(n_draws).zip(n_lopsided).map(|(column, n_lopsided)| {
-            let n_failed = replace_non_finite(column);
+            let n_failed = replace_failures(column, self.are_fitted);
             (n_lopsided + n_failed) as f64 <= MAX_LOPSIDED_SHARE * n_draws as f64
         });
         Ok(Integration { is_sound: is_sound.collect(), log_lik, redrawn })
@@ -156,10 +162,12 @@ fn count_true(flags: ArrayView1<bool>) -> usize {
     flags.iter().filter(|&&flag| flag).count()
 }
 
-/// Gives each draw whose integral failed the lowest value of the others, and counts them.
-fn replace_non_finite(log_lik: &mut [f64]) -> usize {
-    let finite = log_lik.iter().copied().filter(|value| value.is_finite());
-    let lowest = finite.reduce(f64::min).unwrap_or(0.0);
-    let failed = log_lik.iter_mut().filter(|value| !value.is_finite());
+/// Gives each draw whose integral failed the lowest value of the others, and counts them. A
+/// likelihood of zero is a failure only at a draw that was fitted to it.
+fn replace_failures(log_lik: &mut [f64], are_fitted: bool) -> usize {
+    let is_valid = |value: f64| value.is_finite() || (!are_fitted && value == f64::NEG_INFINITY);
+    let lowest =
+        log_lik.iter().copied().filter(|&value| is_valid(value)).reduce(f64::min).unwrap_or(0.0);
+    let failed = log_lik.iter_mut().filter(|value| !is_valid(**value));
     failed.map(|value| *value = lowest).count()
 }

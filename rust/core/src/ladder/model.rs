@@ -138,6 +138,11 @@ pub struct Fit<'a> {
 }
 
 impl Fit<'_> {
+    /// The same fit for a shorter lifetime, to which a view does not shrink by itself.
+    pub fn reborrow(&self) -> Fit<'_> {
+        Fit { model: self.model, draws: self.draws.view(), n_chains: self.n_chains }
+    }
+
     /// `count` draws, spread evenly through the chains.
     pub(super) fn spread_draws(&self, count: usize) -> Array2<f64> {
         let n_draws = self.draws.nrows();

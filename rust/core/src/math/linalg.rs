@@ -124,13 +124,20 @@ pub fn multiply_lower(target: MatMut<'_, f64>, lower: MatRef<'_, f64>, right: Ma
 
 /// Whether the triangles agree, on the scale of the diagonal. False if an entry is not finite.
 pub fn is_symmetric(matrix: MatRef<'_, f64>) -> bool {
-    /// Half the digits, which leaves room for a matrix that was computed by inversion.
-    const TOLERANCE: f64 = 1e-8;
+    let diagonal = Vec::from_iter(matrix.diagonal().column_vector().iter().copied());
     let close = |a: usize, b: usize| {
-        let scale = (matrix[(a, a)] * matrix[(b, b)]).abs().sqrt();
-        (matrix[(a, b)] - matrix[(b, a)]).abs() <= TOLERANCE * scale
+        are_mirrored(matrix[(a, b)], matrix[(b, a)], diagonal[a] * diagonal[b])
     };
     (0..matrix.nrows()).all(|a| (0..=a).all(|b| close(a, b)))
+}
+
+/// Whether an entry equals its mirror image, given the product of their two diagonal entries.
+#[inline]
+pub fn are_mirrored(entry: f64, image: f64, diagonal_product: f64) -> bool {
+    /// Half the digits, which leaves room for a matrix that was computed by inversion.
+    const TOLERANCE: f64 = 1e-8;
+    (entry == image && entry.is_finite())
+        || (entry - image).abs() <= TOLERANCE * diagonal_product.abs().sqrt()
 }
 
 /// The entries, column after column.

@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from ...._base.types import Array, Floats, Foreign
-from ..model import Density, OfPoints, Outcome, Slices
+from ..model import Density, OfPoints, Outcome, Slices, Vector
 from .sites import Program
 from .slicing import sliced
 
@@ -48,6 +48,22 @@ class NumPyroModel:
 
         return call
 
+    def vector(self, name: str, y: Floats) -> Vector:
+        def in_a_row(point: Foreign) -> Foreign:
+            return jnp.concatenate([jnp.ravel(own) for own in self.program.moments(name, point)])
+
+        size = len(y)
+        compiled = self.compiled(jax.vmap(in_a_row), Vector.batch_for(size))
+
+        def moments(points: Floats) -> list[Array]:
+            means, roots, degrees = np.split(
+                compiled(points).astype(float), [size, size + size**2], axis=1
+            )
+            roots = roots.reshape(-1, size, size)
+            return [means, roots @ roots.swapaxes(1, 2), *([degrees] if degrees.size else [])]
+
+        return Vector(y, moments)
+
     def density(self, names: Sequence[str]) -> Density:
         return NumPyroDensity(self, list(names))
 
@@ -61,9 +77,10 @@ class NumPyroDensity(Density):
     def __init__(self, model: NumPyroModel, names: list[str]) -> None:
         self._model, self._names = model, names
         self._others = [name for name in model.term_shapes if name not in names]
-        n_obs = sum(model.outcomes[name].n_obs for name in names)
+        outcomes = [model.outcomes[name] for name in names]
+        n_obs = sum(own.n_obs if own.vector is None else 1 for own in outcomes)
         n_prior_terms = sum(math.prod(model.term_shapes[name].shape) for name in self._others)
-        super().__init__(model.n_parameters, n_obs, n_prior_terms)
+        super().__init__(model.n_parameters, n_obs, n_prior_terms, model.outcomes.values())
         self._log_lik = model.compiled(jax.vmap(self._observed_terms), self.batch)
         self._log_prior = model.compiled(jax.vmap(self._prior_terms), self.batch)
         self._gradient = model.compiled(jax.vmap(self._with_gradient, (0, None)))

@@ -104,6 +104,9 @@ def _outcome(
     model: NumPyroModel, name: str, values: Array, is_kept: Array, point: Floats
 ) -> Outcome:
     site = model.program.observed[name]
+    if site.is_vector:
+        y, groupings = values.astype(float), _arguments(model.program, values.shape)
+        return Outcome(Layout.of_shape(y.shape), None, y, groupings, vector=model.vector(name, y))
     kept = None if is_kept.all() else np.flatnonzero(is_kept)
     has_values = not site.is_factor and values.shape == site.shape
     return Outcome(

@@ -18,6 +18,7 @@ from ..model import offsets
 
 Site: TypeAlias = dict[str, Any]
 Values: TypeAlias = Mapping[str, Foreign]
+_VECTORS = (dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT)
 
 
 class Latent(NamedTuple):
@@ -31,6 +32,8 @@ class Observed(NamedTuple):
     shape: tuple[int, ...]
     """Of its log density."""
     is_factor: bool
+    is_vector: bool
+    """Whether it is one draw of a multivariate normal or Student t."""
     plates: Mapping[str, int]
 
 
@@ -120,6 +123,12 @@ class Program:
             for name, own in self.observed.items()
         }
 
+    def moments(self, name: str, point: Foreign) -> list[Foreign]:
+        """Of a vector: its mean, the root of its covariance or scale matrix, and any degrees."""
+        fn = self._at_point(point)[1][name]["fn"]
+        degrees = [fn.df] if isinstance(fn, dist.MultivariateStudentT) else []
+        return [jnp.broadcast_to(fn.loc, fn.event_shape), fn.scale_tril, *degrees]
+
     def predictions(self, names: list[str], point: Foreign, key: Foreign) -> list[Foreign]:
         """A new value of each of these sites, given the observed values of any that it depends
         on."""
@@ -136,7 +145,8 @@ def _described(site: Site) -> Latent | Observed:
     frames = [frame for frame in site["cond_indep_stack"] if frame.dim is not None]
     plates = {frame.name: len(batch_shape) + frame.dim for frame in frames}
     if site["is_observed"]:
-        return Observed(batch_shape, isinstance(_unmasked(fn)[0], dist.Unit), plates)
+        is_vector = isinstance(fn, _VECTORS) and not batch_shape and site["scale"] is None
+        return Observed(batch_shape, isinstance(_unmasked(fn)[0], dist.Unit), is_vector, plates)
     return Latent(shape, biject_to(fn.support).inverse_shape(shape), plates)
 
 

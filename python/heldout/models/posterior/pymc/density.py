@@ -11,7 +11,7 @@ from pymc.pytensorf import find_rng_nodes
 from pytensor.graph.replace import clone_replace
 
 from ...._base.types import Array, Floats, Foreign
-from ..model import Density, OfPoints, Outcome, Slices, offsets
+from ..model import Density, OfPoints, Outcome, Slices, Vector, offsets
 from .graphs import checked_by_term, frozen, simplified, twin_of, unchecked
 from .running import Runnable, batched, compiled_loop
 from .slicing import sliced
@@ -26,7 +26,7 @@ class PyMCModel:
         first: Floats,
     ) -> None:
         """`free` has each parameter's unconstrained shape, and `named` the outcomes' variables."""
-        self.outcomes: Mapping[str, Outcome] = {}
+        self.outcomes: dict[str, Outcome] = {}
         self.point = pt.tensor("point", shape=first.shape, dtype=pytensor.config.floatX)
         values = [model.rvs_to_values[own] for own in free]
         runs = offsets([math.prod(shape) for shape in free.values()])
@@ -56,6 +56,12 @@ class PyMCModel:
         [drawn] = self._of_point(model.replace_rvs_by_values([twin_of(observed)]))
         return drawn
 
+    def vector(self, name: str, y: Floats) -> Vector:
+        node = self.new_values[name].owner
+        *degrees, mean, matrix = node.op.dist_params(node)
+        graphs = simplified([pt.broadcast_to(mean, y.shape), matrix, *degrees])
+        return Vector(y, batched([self.point], graphs))
+
     def flat(self, names: Sequence[str]) -> Foreign:
         return pt.concatenate(
             [self._checked[name].ravel().astype(self.point.dtype) for name in names]
@@ -79,7 +85,7 @@ class PyMCDensity(Density):
         n_obs, n_prior_terms = (
             sum(math.prod(model.shapes[name]) for name in own) for own in (names, others)
         )
-        super().__init__(model.point.type.shape[0], n_obs, n_prior_terms)
+        super().__init__(model.point.type.shape[0], n_obs, n_prior_terms, model.outcomes.values())
         self._observed, self._prior = model.flat(names), model.flat(others)
         self._log_lik = batched([model.point], [self._observed])
         self._log_prior = batched([model.point], [self._prior])

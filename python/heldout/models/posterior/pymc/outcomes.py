@@ -32,6 +32,11 @@ def value_of(graph: Foreign) -> Array:
     return Runnable([], frozen([graph]))()[0]
 
 
+def is_vector(variable: Foreign, shape: tuple[int, ...]) -> bool:
+    """Whether an outcome with terms of this shape is one multivariate normal or Student t draw."""
+    return not shape and isinstance(variable.owner.op, pm.MvNormal | pm.MvStudentT)
+
+
 def named_outcomes(model: Foreign) -> dict[str, Foreign]:
     """PyMC splits data with gaps into y_observed and y_unobserved. The first is called y here."""
     named = {}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -19,7 +20,7 @@ from ..fitted import Fitted, Record, as_points, discrete_refusal, missing_refusa
 from . import bambi
 from .density import PyMCModel
 from .graphs import frozen
-from .outcomes import Labeller, named_outcomes, value_of
+from .outcomes import Labeller, is_vector, named_outcomes, value_of
 from .running import Runnable, batched
 
 _DRAW_DIMS = ("chain", "draw")
@@ -53,9 +54,14 @@ def read_fit(model: Foreign, trace: Foreign) -> Fitted:
         model, {own: draws.shape[1:] for own, draws in unconstrained.items()}, named, points[0]
     )
     labeller = Labeller(model, {own: draws[0] for own, draws in values.items()}, columns)
-    fitted.outcomes = {
-        name: labeller.outcome(name, own, fitted.shapes[name]) for name, own in named.items()
-    }
+    for name, variable in named.items():
+        if is_vector(variable, fitted.shapes[name]):
+            y = value_of(model.rvs_to_values[variable]).astype(float)
+            fitted.outcomes[name] = replace(
+                labeller.outcome(name, variable, y.shape), vector=fitted.vector(name, y)
+            )
+        else:
+            fitted.outcomes[name] = labeller.outcome(name, variable, fitted.shapes[name])
     is_whole = len(parameters) == len(model.free_RVs)
     record = _record(groups.get("sample_stats"), posterior, points) if is_whole else None
     return Fitted(fitted, points, draws_of(xarray_layout(posterior, _DRAW_DIMS)), record)

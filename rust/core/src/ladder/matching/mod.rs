@@ -18,7 +18,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use self::search::{Path, search};
 use super::marginal::{Ratio, Ratios, Side};
 use super::model::{map_batches, or_impossible};
-use super::{Ladder, MAX_LOPSIDED_SHARE, Repaired, count_true, spread};
+use super::{Ladder, MAX_LOPSIDED_SHARE, Repaired, Trust, count_true, spread};
 use crate::estimate::refit::{RefitScore, score};
 use crate::math::special::log_add;
 use crate::{Result, Runner};
@@ -148,11 +148,19 @@ impl Target<'_, '_> {
             .collect();
 
         let n_lopsided = count_true(ahead.is_lopsided.column(0));
-        let largest = by_pair.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        if !largest.is_finite() || n_lopsided as f64 > MAX_LOPSIDED_SHARE * n_draws as f64 {
+        let of_moved: Vec<f64> = (0..n_draws)
+            .map(|draw| log_target(&ahead, draw) + log_det - here.log_density[draw])
+            .collect();
+        let has_weight =
+            |logs: &[f64]| logs.iter().copied().fold(f64::NEG_INFINITY, f64::max).is_finite();
+        let is_lopsided = n_lopsided as f64 > MAX_LOPSIDED_SHARE * n_draws as f64;
+        if is_lopsided || !has_weight(&by_pair) || !has_weight(&of_moved) {
             return Ok(None);
         }
-        let found = score(runner, &by_pair, self.ladder.fit.n_chains)?;
+        // The mixture bounds the weights of the unmoved draws, so the tail is that of the moved.
+        let n_chains = self.ladder.fit.n_chains;
+        let RefitScore { pareto_k, status, .. } = score(runner, &of_moved, n_chains)?;
+        let found = RefitScore { pareto_k, status, ..score(runner, &by_pair, n_chains)? };
         let spread_at = |ratios: &Ratios| spread(ratios.log_ratios.iter().copied());
         let has_widened = log_det > LN_2 && spread_at(&ahead) > MAX_WIDENING * spread_at(&here);
         if has_widened && found.share < NEAR_PERFECT_SHARE {
@@ -160,6 +168,7 @@ impl Target<'_, '_> {
         }
         Ok(Some(Repaired {
             score: RefitScore { elpd: self.ladder.log_density(found.elpd), ..found },
+            is_trusted: Trust::MAPS.holds(pareto_k, found.share, n_draws),
             n_draws,
             points: Ratios::joined(&[here, ahead])?.redrawn,
             log_weights,

@@ -9,7 +9,8 @@ mod sampler;
 use ndarray::{CowArray, Ix2, s};
 
 use self::bridge::{LogRatios, bridge};
-pub use self::sampler::{Sampled, sample};
+use self::sampler::sample;
+pub use self::sampler::{REFIT_DRAWS, Sampled, sample_each};
 use super::marginal::{Ratio, Side};
 use super::model::{Fit, map_batches, or_impossible};
 use super::{Ladder, Repaired, spread};
@@ -68,6 +69,7 @@ impl<'a> Ladder<'a> {
         }
         Ok(total.map(|total| Repaired {
             score: RefitScore { elpd: self.log_density(total.elpd), ..total },
+            is_trusted: total.pareto_k != f64::INFINITY && !total.unmixed,
             n_draws: near.draws.nrows(),
             log_weights: vec![0.0; near.draws.nrows()],
             points: near.draws.into_owned(),

@@ -14,7 +14,9 @@ use crate::ladder::structure::Dependence;
 use crate::runtime::random::stream;
 use crate::{Error, Result, Runner, invalid};
 
-pub const N_CHAINS: usize = 8;
+/// The number of draws in a refit.
+pub const REFIT_DRAWS: usize = N_CHAINS * CHAIN_LENGTH;
+const N_CHAINS: usize = 8;
 const CHAIN_LENGTH: usize = 500;
 /// Short, since the chains start at draws from a posterior nearby.
 const WARM_UP: u64 = 200;
@@ -31,6 +33,24 @@ pub struct Sampled {
     pub n_chains: usize,
     /// Whether too many trajectories diverged, even with short steps.
     pub has_diverged: bool,
+}
+
+/// A refit for each set of weights and its seed. Large models are sampled side by side.
+pub fn sample_each(
+    runner: &Runner,
+    start: Fit,
+    dependence: &Dependence,
+    weights: &[Vec<f64>],
+    seeds: &[u64],
+) -> Result<Vec<Sampled>> {
+    // For a small model, threads would lose more in taking turns to call it than they gained.
+    let cells_per_call = N_CHAINS * (start.model.shape().n_obs + start.draws.ncols());
+    runner.map(
+        cells_per_call,
+        seeds.len(),
+        || (),
+        |serial, (), at| sample(serial, start, dependence, &weights[at], seeds[at]),
+    )
 }
 
 /// Samples the model of `start` with these weights on its observations, starting from its draws.
@@ -63,7 +83,7 @@ pub fn sample(
         let chains = run_together(runner, &gradient, starts.view(), target_acceptance, seed)?;
         let n_divergent: usize = chains.iter().map(|chain| chain.n_divergent).sum();
         let values = chains.into_iter().flat_map(|chain| chain.values).collect();
-        draws = Array2::from_shape_vec((N_CHAINS * CHAIN_LENGTH, starts.ncols()), values)
+        draws = Array2::from_shape_vec((REFIT_DRAWS, starts.ncols()), values)
             .map_err(|error| invalid!("{error}"))?;
         if n_divergent as f64 <= MAX_DIVERGENT_SHARE * draws.nrows() as f64 {
             return Ok(Sampled { draws, n_chains: N_CHAINS, has_diverged: false });

@@ -164,7 +164,7 @@ impl Ladder<'_> {
     }
 
     /// Of a mean over all draws, from its terms at the start of each chain.
-    fn mcse_of_mean(&self, runner: &Runner, terms: &[f64]) -> Result<f64> {
+    pub(super) fn mcse_of_mean(&self, runner: &Runner, terms: &[f64]) -> Result<f64> {
         let (column, n_chains) = (aview1(terms), self.fit.n_chains);
         let r_eff = match ess::check_chains(terms.len(), n_chains) {
             Ok(()) => {

@@ -1,0 +1,37 @@
+"""From the density of a transformed outcome to that of the outcome itself."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.arguments import finite
+from .._base.types import Floats, Numbers
+from ..results.alignment import aligned_numbers
+from ..results.elpd import Elpd
+from ..sources.description import Description
+
+
+class Jacobian(NamedTuple):
+    """It is the same for every draw, so it moves the scores and leaves the weights as they are."""
+
+    by_observation: Floats | None
+
+    @classmethod
+    def of(cls, given: Numbers | None, about: Description) -> "Jacobian":
+        if given is None:
+            return cls(None)
+        closed = given if about.gaps is None else about.gaps.closed("log_jacobian", given)
+        values = aligned_numbers("log_jacobian", closed, about.observations, scalar=True)
+        return cls(finite("log_jacobian", values, "observation"))
+
+    def applied(self, result: Elpd) -> Elpd:
+        if self.by_observation is None:
+            return result
+        units, terms = result.units, self.by_observation
+        if units.unit_of is not None:
+            terms = np.bincount(
+                units.unit_of, terms if units.rows is None else terms[units.rows]
+            ).astype(float)
+        # The values that the model saw are no longer the ones that are scored.
+        return replace(result, elpd_i=result.elpd_i + terms, units=replace(units, fingerprint=None))

@@ -1,0 +1,109 @@
+"""Refits without many units at once, and the ladder for the units that they did not see."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ... import _core
+from ..._base.extras import is_posterior
+from ..._base.text import count
+from ..._base.types import Flags, Indices
+from ...models.posterior import Posterior
+from ...sources.inputs import as_source
+from ...sources.roles import LOG_LIK, Request, VarName
+from .ledger import Ledger
+from .repairs import Effort, Repairs
+
+GIVEN, ABSENT = -1, -2
+"""In place of a unit's number: an observation that the refit has, and one that nothing uses."""
+
+
+def as_posterior(value: object, var_name: VarName, estimator: str) -> Posterior:
+    if not is_posterior(value):
+        raise TypeError(
+            f"{estimator} refits the model, so it needs a Posterior, from heldout.from_pymc, "
+            f"from_numpyro or Posterior; got {type(value).__name__}"
+        )
+    posterior = cast(Posterior, as_source(value, Request(LOG_LIK, var_name)))
+    if not posterior.density.is_additive:
+        raise ValueError(
+            f"{estimator} cannot split an outcome that is one multivariate vector. loo can, with "
+            "group for blocks of it"
+        )
+    return posterior
+
+
+class Refit(NamedTuple):
+    fit: _core.Fit
+    has_diverged: bool
+    dependence: _core.Dependence
+
+    def ladder(self, unit_of: Indices, effort: Effort) -> _core.Ladder:
+        return _core.Ladder(
+            self.fit, self.dependence, unit_of.astype(np.intp), are_fitted=False, seed=effort.seed
+        )
+
+
+class Progress:
+    """What a call has done, which outlasts an interrupt."""
+
+    def __init__(self, n_units: int, method: str) -> None:
+        self.ledger, self.method = Ledger(n_units, _core.REFIT_DRAWS), method
+        self.n_done = 0
+        """In the caller's own steps."""
+        self.fitted: list[int] = []
+        self._n_repairing_refits = 0
+
+    def score(self, refit: Refit, unit_of: Indices, units: Indices, effort: Effort) -> None:
+        """Enters `units`, which `unit_of` numbers from 0."""
+        ladder, part = refit.ladder(unit_of, effort), Ledger(len(units), _core.REFIT_DRAWS)
+        part.enter_unseen(
+            slice(None), ladder.score_unseen(effort.threads), self.method, refit.has_diverged
+        )
+        part.give_up(np.flatnonzero(ladder.own_parameters()["are_improper"]))
+        if effort.max_refits is not None:
+            effort = replace(effort, max_refits=effort.max_refits - self._n_repairing_refits)
+        repairs = Repairs(ladder, part)
+        repairs.finish(effort)
+        self._n_repairing_refits += repairs.n_refits
+        self.ledger.absorb(units, part)
+
+
+def refits(
+    posterior: Posterior, kept: Sequence[Flags], numbers: Sequence[int], effort: Effort
+) -> list[Refit]:
+    """One for each set of observations. Its number keys its random stream."""
+    dependence = posterior.dependence(effort.threads)
+    seeds = [
+        int(np.random.SeedSequence([effort.seed, own]).generate_state(1, np.uint64)[0])
+        for own in numbers
+    ]
+    sampled = _core.sample_each(
+        posterior.fit, dependence, np.array(kept, float), seeds, effort.threads
+    )
+    return [
+        Refit(
+            _core.Fit(posterior.density, own["draws"], own["n_chains"]),
+            own["has_diverged"],
+            dependence,
+        )
+        for own in sampled
+    ]
+
+
+@contextmanager
+def resumed(posterior: Posterior, asked: bytes, fresh: Progress) -> Iterator[Progress]:
+    """The progress of an interrupted call that asked the same, or else `fresh`."""
+    progress: Progress = posterior.unfinished.pop(asked, fresh)
+    try:
+        yield progress
+    except BaseException as error:
+        posterior.unfinished[asked] = progress
+        error.add_note(
+            f"heldout kept {count(len(progress.fitted), 'finished refit')}: make the same call to "
+            "go on."
+        )
+        raise

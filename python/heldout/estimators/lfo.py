@@ -1,0 +1,187 @@
+"""`lfo`: an elpd for forecasts, each given only what came before it."""
+
+import pickle
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._base.arguments import whole_number
+from .._base.text import count
+from .._base.types import Array, Group, Indices, Numbers
+from ..models.posterior import Posterior
+from ..models.posterior.readers import SLAB_CELLS
+from ..results.elpd import Elpd, warned
+from ..results.units import Units
+from ..sources.description import Description
+from ..sources.roles import VarName
+from .jacobian import Jacobian
+from .ladder.repairs import Effort
+from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits, resumed
+
+LEAST_STEPS_AHEAD = 64
+"""Weights seldom last until the data have doubled, so no more steps than that, or this, are
+tried."""
+
+
+def lfo(
+    posterior: Posterior,
+    *,
+    start: object,
+    horizon: int = 1,
+    time: Group = None,
+    log_jacobian: Numbers | None = None,
+    seed: int = 0,
+    max_refits: int | None = None,
+    progress: bool = True,
+    var_name: VarName = None,
+    threads: int | None = None,
+) -> Elpd:
+    """Leave-future-out: the joint density of `horizon` steps from each time, given all before it.
+
+    The model is refitted to the data before `start`. Later times are reached by importance
+    sampling, and it is refitted again only where that fails. Arguments that are not listed are as
+    for `loo`.
+
+    Parameters
+    ----------
+    posterior
+        The model, with its fit to all the data, from which the refits start.
+    start
+        The first time to forecast; without `time`, its row number from 0.
+    horizon
+        The number of successive times that are scored together.
+    time
+        A number or date per observation, given as `group` is. Rows may share a time, and be in any
+        order. By default each row is the step after the one above it.
+    max_refits
+        The most refits for repairs, beyond those that move the fit forward in time.
+
+    Returns
+    -------
+    Elpd
+        With a unit for each window, labelled by its first time. Its `se` allows for their overlap,
+        and `fitted_at` lists the refits.
+
+    References
+    ----------
+    Bürkner, Gabry and Vehtari (2020). Approximate leave-future-out cross-validation for Bayesian
+    time series models. Journal of Statistical Computation and Simulation 90.
+    """
+    posterior, effort = (
+        as_posterior(posterior, var_name, "lfo"),
+        Effort(seed, max_refits, progress, threads),
+    )
+    about = posterior.description
+    jacobian, series = Jacobian.of(log_jacobian, about), _Series.of(about, time, start, horizon)
+    units = series.units(about)
+    with (
+        resumed(posterior, pickle.dumps(("lfo", units, seed)), Progress(len(units), "lfo")) as done,
+        effort.progress("Forecasts", len(units) - done.n_done, "steps") as advance,
+    ):
+        while done.n_done < len(units):
+            step = series.first + done.n_done
+            [refit] = refits(posterior, [series.step_of < step], [step], effort)
+            n_scored = _score_from(refit, series, step, done, effort)
+            done.fitted.append(step)
+            done.n_done += n_scored
+            advance(n_scored)
+    fields = done.ledger.fields("lfo")
+    result = Elpd(units, **fields, fitted_at=series.times[done.fitted], cautions=about.cautions)
+    return warned(jacobian.applied(result))
+
+
+class _Series(NamedTuple):
+    times: Array
+    """Distinct, and in order."""
+    step_of: Indices
+    """Each observation's position among them."""
+    first: int
+    horizon: int
+
+    @classmethod
+    def of(cls, about: Description, time: Group, start: Any, horizon: int) -> "_Series":
+        times, step_of = _row_numbers(about) if time is None else _times(about, time)
+        horizon = whole_number("horizon", horizon, 1)
+        try:
+            first = int(
+                np.searchsorted(
+                    times, np.datetime64(start) if times.dtype.kind == "M" else start + 0
+                )
+            )
+        except (TypeError, ValueError):
+            raise TypeError(f"start must be a time like {times[0]}, got {start!r}") from None
+        if start != start or first + horizon > len(times):
+            raise ValueError(
+                f"start={start} leaves no {count(horizon, 'step')} to forecast, since the times "
+                f"run from {times[0]} to {times[-1]}"
+            )
+        if not first:
+            raise ValueError(
+                f"start={start} leaves no data to fit, since the first time is {times[0]}"
+            )
+        return cls(times, step_of, first, horizon)
+
+    def units(self, about: Description) -> Units:
+        n_windows = len(self.times) - self.first - self.horizon + 1
+        windows = (self.step_of - self.first)[:, None] - np.arange(self.horizon)
+        rows, lags = np.nonzero((windows >= 0) & (windows < n_windows))
+        return replace(
+            about.units,
+            kind="forecast",
+            group_labels=self.times[self.first :][:n_windows],
+            unit_of=windows[rows, lags],
+            rows=rows,
+            given=f"the past, {count(self.horizon, 'step')} at a time",
+            overlap=self.horizon - 1,
+        )
+
+    def steps_from(self, step: int, n_steps: int) -> Indices:
+        """For each observation, its number among these steps, or else what it is to them."""
+        ahead = self.step_of - step
+        return np.where(ahead < 0, GIVEN, np.where(ahead < n_steps, ahead, ABSENT))
+
+
+def _row_numbers(about: Description) -> tuple[Array, Indices]:
+    whole = about.observations if about.gaps is None else about.gaps.whole
+    if whole.parts or sum(size > 1 for size in whole.shape) > 1:
+        raise ValueError(
+            "the observations are not one series of rows, so pass time, with each one's"
+        )
+    if whole.size == 1:
+        raise ValueError(
+            "the model scores its series as one term. Write it with a term for each step, such as "
+            "a regression on its lags"
+        )
+    rows = np.arange(about.observations.size)
+    return rows if about.gaps is None else about.gaps.kept, rows
+
+
+def _times(about: Description, time: Group) -> tuple[Array, Indices]:
+    steps = about.grouped(time, "time")
+    assert steps.group_labels is not None
+    assert steps.unit_of is not None
+    times = steps.group_labels
+    if times.dtype.kind == "O" and all(hasattr(own, "isoformat") for own in times):
+        times = times.astype("datetime64[us]")
+    if times.dtype.kind not in "iufM":
+        raise TypeError(f"time must hold numbers or dates, whose order is known; got {times[0]!r}")
+    return times, steps.unit_of
+
+
+def _score_from(refit: Refit, series: _Series, step: int, done: Progress, effort: Effort) -> int:
+    """Scores as many windows from `step` as this refit can, and returns their number."""
+    n_ahead = min(max(step, LEAST_STEPS_AHEAD), SLAB_CELLS // _core.REFIT_DRAWS) + series.horizon
+    found = refit.ladder(series.steps_from(step, n_ahead), effort).forecast(
+        series.horizon, effort.threads
+    )
+    if n_scored := len(found["elpd"]):
+        done.ledger.enter_unseen(
+            slice(done.n_done, done.n_done + n_scored), found, "lfo", refit.has_diverged
+        )
+        return n_scored
+    # Even the first window is too far in the tail for a plain mean, so it climbs the ladder.
+    in_window = np.minimum(series.steps_from(step, series.horizon), 0)
+    done.score(refit, in_window, np.array([done.n_done]), effort)
+    return 1

@@ -1,0 +1,78 @@
+"""An outcome that is one multivariate normal or Student t vector, split into its points.
+
+A unit's term is its density given all the other points. Those terms do not add up to the
+likelihood, so what is left of that joins the prior. Dropping a unit's term then leaves just the
+others' density.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import _core
+from ..._base.types import Array, Floats, Indices
+from .model import Density, Vector
+
+
+class ConditionalDensity(Density):
+    """`whole` has one term for each vector. Here each has a term for each of its points."""
+
+    is_additive = False
+
+    def __init__(
+        self,
+        whole: Density,
+        parts: Sequence[Vector | int],
+        n_parameters: int,
+        unit_of: Indices | None = None,
+    ) -> None:
+        """`parts` has, for each outcome, its vector or else its number of ordinary terms."""
+        self._whole, self._parts, self._n_parameters = whole, parts, n_parameters
+        sizes = [own if isinstance(own, int) else len(own.y) for own in parts]
+        super().__init__(n_parameters, sum(sizes), whole.n_prior_terms + 1)
+        self.batch = whole.batch
+        self._unit_of = np.arange(self.n_obs) if unit_of is None else unit_of
+
+    def for_units(self, unit_of: Indices) -> Density:
+        return ConditionalDensity(self._whole, self._parts, self._n_parameters, unit_of)
+
+    def log_lik(self, points: Floats) -> Array:
+        needs_whole = any(isinstance(own, int) for own in self._parts)
+        return self._terms(points, self._whole.log_lik(points) if needs_whole else np.empty(0))
+
+    def log_prior(self, points: Floats) -> Array:
+        whole = self._whole.log_lik(points)
+        with np.errstate(invalid="ignore"):
+            rest = whole.sum(1, dtype=float) - self._terms(points, whole).sum(1)
+        return np.column_stack([self._whole.log_prior(points), rest])
+
+    def _terms(self, points: Floats, whole: Array) -> Floats:
+        terms, n_read, n_written = np.empty((len(points), self.n_obs)), 0, 0
+        for part in self._parts:
+            own = slice(n_written, n_written + (part if isinstance(part, int) else len(part.y)))
+            if isinstance(part, int):
+                terms[:, own] = whole[:, n_read : n_read + part]
+            else:
+                terms[:, own] = _shares(part, points, self._unit_of[own])
+            n_read, n_written = n_read + (part if isinstance(part, int) else 1), own.stop
+        return terms
+
+    def predict(self, points: Floats, seed: Sequence[int]) -> Array:
+        raise ValueError("predictions of one point of a multivariate outcome are not supported")
+
+
+def _shares(vector: Vector, points: Floats, unit_of: Indices) -> Floats:
+    """Each unit's log density given the rest, spread evenly over its points."""
+    means, matrices, *degrees = (np.asarray(own, float) for own in vector.moments(points))
+    _, block_of, sizes = np.unique(unit_of, return_inverse=True, return_counts=True)
+    found = _core.conditional_log_lik(
+        vector.y - means.reshape(len(points), -1),
+        # A product of matrices in single precision is not quite symmetric.
+        (matrices + matrices.swapaxes(1, 2)) / 2,
+        are_precisions=False,
+        degrees=degrees[0].ravel() if degrees else np.empty(0),
+        block_of=block_of,
+        threads=1,
+    )
+    shares: Floats = (found["log_lik"].reshape(len(points), -1) / sizes)[:, block_of]
+    return shares

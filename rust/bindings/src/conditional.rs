@@ -1,0 +1,77 @@
+//! The binding for conditional densities of a multivariate outcome.
+
+use heldout_core::conditional::{self, Fault, Matrices, Sparse};
+use numpy::{IntoPyArray, Ix3};
+use pyo3::prelude::*;
+
+use crate::arrays::{Indices, Input, Input1, Input2, Output};
+use crate::runtime::run;
+
+/// The attributes of `heldout.models.conditional.matrices.Rows`.
+#[derive(FromPyObject)]
+struct Rows<'py> {
+    starts: Input1<'py, i64>,
+    columns: Input1<'py, i64>,
+    values: Input1<'py, f64>,
+}
+
+#[derive(FromPyObject)]
+enum Given<'py> {
+    Dense(Input<'py, f64, Ix3>),
+    Sparse(Vec<Rows<'py>>),
+}
+
+#[derive(IntoPyObject)]
+struct Conditionals<'py> {
+    log_lik: Output<'py, f64>,
+    faulty_draw: Option<usize>,
+    fault: &'static str,
+}
+
+/// Sparse matrices are always precisions.
+#[pyfunction]
+#[pyo3(signature = (residuals, matrices, *, are_precisions, degrees, block_of, threads))]
+fn conditional_log_lik<'py>(
+    py: Python<'py>,
+    residuals: Input2<'_, f64>,
+    matrices: Given<'_>,
+    are_precisions: bool,
+    degrees: Input1<'_, f64>,
+    block_of: Indices,
+    threads: Option<i64>,
+) -> PyResult<Conditionals<'py>> {
+    let mut sparse = Vec::new();
+    let matrices = match &matrices {
+        Given::Dense(dense) if are_precisions => Matrices::Precisions(dense.as_array()),
+        Given::Dense(dense) => Matrices::Covariances(dense.as_array()),
+        Given::Sparse(each) => {
+            for Rows { starts, columns, values } in each {
+                sparse.push(Sparse {
+                    row_starts: starts.as_slice()?,
+                    columns: columns.as_slice()?,
+                    values: values.as_slice()?,
+                });
+            }
+            Matrices::SparsePrecisions(&sparse)
+        }
+    };
+    let (residuals, degrees) = (residuals.as_array(), degrees.as_slice()?);
+    let found = run(py, threads, |runner| {
+        conditional::conditional_log_lik(runner, residuals, matrices, degrees, &block_of)
+    })?;
+    let fault = found.fault.map_or("", |(_, fault)| match fault {
+        Fault::Shape => "does not have a row and a column for each observation",
+        Fault::NotSymmetric => "is not symmetric and finite",
+        Fault::NotPositive => "is not positive definite",
+    });
+    Ok(Conditionals {
+        log_lik: found.log_lik.into_pyarray(py),
+        faulty_draw: found.fault.map(|(draw, _)| draw),
+        fault,
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MAX_DENSE", conditional::MAX_DENSE)?;
+    module.add_function(wrap_pyfunction!(conditional_log_lik, module)?)
+}
