@@ -16,6 +16,8 @@ sys.path.append(str(ROOT / "tests"))
 import real_models
 
 LIBRARIES = {"numpyro": "NumPyro", "pymc": "PyMC"}
+N_TIMED = 8
+"""The later cases have a dense covariance, and take minutes to fit."""
 
 
 def large(model: str, route: str) -> list[float]:
@@ -27,9 +29,9 @@ def large(model: str, route: str) -> list[float]:
 
 def published() -> Iterator[Speed]:
     for library, shown in LIBRARIES.items():
-        for case in real_models.CASES:
+        for case in real_models.CASES[:N_TIMED]:
             fitted, start = real_models.Fitted.of(case, library), time.perf_counter()
-            result = heldout.loo(fitted.posterior(), group=fitted.group, progress=False)
+            result = fitted.score(fitted.posterior())
             seconds, errors = time.perf_counter() - start, real_models.errors(case, result)
             assert not result.flagged.any()
             agree(errors.by_unit, 0, 0.25)

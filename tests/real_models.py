@@ -22,6 +22,11 @@ CASES = [
     "grouseticks:location",
     "theophylline:subject",
     "wine:judge",
+    "columbus:row",
+    "motorcycle:row",
+    "motorcycle:block",
+    "lake_huron:future1",
+    "lake_huron:future4",
 ]
 
 
@@ -46,6 +51,19 @@ def tick_design(data):
     )
 
 
+def neighbour_weights(data):
+    weights = np.zeros((len(data), len(data)))
+    for row, neighbours in enumerate(data.neighbours.str.split()):
+        weights[row, list(map(int, neighbours))] = 1 / len(neighbours)
+    return weights
+
+
+def lagged(data):
+    """Four lags, and the level that follows them."""
+    windows = np.lib.stride_tricks.sliding_window_view(data.level.to_numpy() - 579, 5)
+    return windows[:, 3::-1].copy(), windows[:, 4].copy()
+
+
 class Errors(NamedTuple):
     """Of the units whose true values are listed."""
 
@@ -65,7 +83,8 @@ def errors(case, result):
 class Fitted(NamedTuple):
     posterior: Callable
     """Makes a new one."""
-    group: object
+    score: Callable
+    """Cross-validates one."""
     seconds: float
     """That the fit took, with its compilation."""
 
@@ -82,4 +101,13 @@ class Fitted(NamedTuple):
         else:
             model = module.build(getattr(module, name), data)
             posterior = partial(heldout.from_pymc, model, module.fit(model, seed))
-        return cls(posterior, None if unit == "row" else data[unit], time.perf_counter() - start)
+        return cls(posterior, _estimator(unit, data), time.perf_counter() - start)
+
+
+def _estimator(unit, data):
+    if unit.startswith("future"):
+        return partial(heldout.lfo, start=16, horizon=int(unit[-1]), progress=False)
+    group = (
+        None if unit == "row" else (data.times // 10).astype(int) if unit == "block" else data[unit]
+    )
+    return partial(heldout.loo, group=group, progress=False)

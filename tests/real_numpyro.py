@@ -5,7 +5,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro import plate, sample
-from real_models import codes, roach_design, tick_design
+from real_models import codes, lagged, neighbour_weights, roach_design, tick_design
 
 
 def normal(name, shape, mean=0.0, sd=1.0):
@@ -76,6 +76,31 @@ def wine(data):
     eta = b[0] * (data.temp == "warm").to_numpy() + b[1] * (data.contact == "yes").to_numpy()
     eta += tau * normal("z", [n_judges])[judge]
     sample("y", dist.OrderedLogistic(eta, cuts), obs=data.rating.to_numpy() - 1)
+
+
+def columbus(data):
+    x = np.column_stack([np.ones(len(data)), data.income, data.house_value])
+    lag = jnp.eye(len(data)) - sample("rho", dist.Uniform()) * neighbour_weights(data)
+    mean = jnp.linalg.solve(lag, x @ normal("b", [3], sd=[100.0, 10, 10]))
+    precision = lag.T @ lag / sample("sigma", dist.HalfNormal(20)) ** 2
+    sample(
+        "y", dist.MultivariateNormal(mean, precision_matrix=precision), obs=data.crime.to_numpy()
+    )
+
+
+def motorcycle(data):
+    size, sigma = sample("a", dist.HalfNormal(50)), sample("sigma", dist.HalfNormal(50))
+    gaps = (data.times.to_numpy() - data.times.to_numpy()[:, None]) / sample(
+        "l", dist.LogNormal(1.5, 0.5)
+    )
+    covariance = size**2 * jnp.exp(-0.5 * gaps**2) + sigma**2 * jnp.eye(len(data))
+    sample("y", dist.MultivariateNormal(0, covariance), obs=data.accel.to_numpy())
+
+
+def lake_huron(data):
+    lags, y = lagged(data)
+    mean = sample("b0", dist.Normal()) + lags @ normal("b", [4], sd=0.5)
+    sample("y", dist.Normal(mean, sample("sigma", dist.HalfNormal())), obs=y)
 
 
 def fit(model, *args, seed=0, n_draws=1000, n_chains=4):

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from real_models import codes, roach_design, tick_design
+from real_models import codes, lagged, neighbour_weights, roach_design, tick_design
 
 
 def roaches_poisson(data):
@@ -60,6 +60,27 @@ def wine(data):
     eta = b[0] * (data.temp == "warm").to_numpy() + b[1] * (data.contact == "yes").to_numpy()
     eta += tau * pm.Normal("z", shape=n_judges)[judge]
     pm.OrderedLogistic("y", eta, cuts, compute_p=False, observed=data.rating - 1)
+
+
+def columbus(data):
+    x = np.column_stack([np.ones(len(data)), data.income, data.house_value])
+    lag = np.eye(len(data)) - pm.Uniform("rho") * neighbour_weights(data)
+    mean = pt.linalg.solve(lag, x @ pm.Normal("b", 0, [100, 10, 10]))
+    pm.MvNormal("y", mean, tau=lag.T @ lag / pm.HalfNormal("sigma", 20) ** 2, observed=data.crime)
+
+
+def motorcycle(data):
+    kernel = pm.HalfNormal("a", 50) ** 2 * pm.gp.cov.ExpQuad(1, pm.LogNormal("l", 1.5, 0.5))
+    process = pm.gp.Marginal(cov_func=kernel)
+    process.marginal_likelihood(
+        "y", data[["times"]].to_numpy(), data.accel.to_numpy(), sigma=pm.HalfNormal("sigma", 50)
+    )
+
+
+def lake_huron(data):
+    lags, y = lagged(data)
+    mean = pm.Normal("b0") + lags @ pm.Normal("b", 0, 0.5, shape=4)
+    pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
 
 
 def build(definition, data):

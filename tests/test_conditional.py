@@ -9,22 +9,35 @@ from scipy import sparse, special, stats
 
 RNG = np.random.default_rng(0)
 Y, MEANS, DEGREES = RNG.normal(size=9), RNG.normal(size=(6, 9)), RNG.uniform(2, 9, 6)
-PRECISIONS = np.array([own * np.eye(9) - np.eye(9, k=1) - np.eye(9, k=-1) for own in RNG.uniform(2.1, 4, 6)])
+PRECISIONS = np.array(
+    [own * np.eye(9) - np.eye(9, k=1) - np.eye(9, k=-1) for own in RNG.uniform(2.1, 4, 6)]
+)
 COVARIANCES = np.linalg.inv(PRECISIONS)
 BLOCKS = np.array([2, 0, 0, 1, 2, 3, 0, 1, 1])
 
 
 def log_density(y, mean, cov, df, rows):
     own = (y[rows], mean[rows], cov[np.ix_(rows, rows)])
-    return stats.multivariate_normal.logpdf(*own) if df is None else stats.multivariate_t.logpdf(*own, df)
+    return (
+        stats.multivariate_normal.logpdf(*own)
+        if df is None
+        else stats.multivariate_t.logpdf(*own, df)
+    )
 
 
 def expected(means, covariances, degrees, block_of):
     every = np.ones(9, bool)
-    return np.array([
-        [log_density(Y, *own, every) - log_density(Y, *own, block_of != block) for block in np.unique(block_of)]
-        for own in zip(means, covariances, [None] * 6 if degrees is None else degrees, strict=True)
-    ])
+    return np.array(
+        [
+            [
+                log_density(Y, *own, every) - log_density(Y, *own, block_of != block)
+                for block in np.unique(block_of)
+            ]
+            for own in zip(
+                means, covariances, [None] * 6 if degrees is None else degrees, strict=True
+            )
+        ]
+    )
 
 
 FORMS = {
@@ -41,16 +54,24 @@ FORMS = {
 @pytest.mark.parametrize(("name", "matrices"), [("cov", COVARIANCES), ("precision", PRECISIONS)])
 def test_points_and_blocks_are_given_the_rest(form, degrees, name, matrices):
     source = heldout.conditional_log_lik(Y, MEANS, df=degrees, **{name: FORMS[form](matrices)})
-    np.testing.assert_allclose(np.asarray(source), expected(MEANS, COVARIANCES, degrees, np.arange(9)), rtol=1e-10)
+    np.testing.assert_allclose(
+        np.asarray(source), expected(MEANS, COVARIANCES, degrees, np.arange(9)), rtol=1e-10
+    )
     by_block = heldout.waic(expected(MEANS, COVARIANCES, degrees, BLOCKS))
-    np.testing.assert_allclose(heldout.waic(source, group=BLOCKS).elpd_i, by_block.elpd_i, rtol=1e-10)
+    np.testing.assert_allclose(
+        heldout.waic(source, group=BLOCKS).elpd_i, by_block.elpd_i, rtol=1e-10
+    )
 
 
 def test_one_matrix_or_one_mean_serves_every_draw():
     shared = heldout.conditional_log_lik(Y, MEANS, precision=sparse.csr_array(PRECISIONS[0]))
-    np.testing.assert_allclose(np.asarray(shared), expected(MEANS, COVARIANCES[[0] * 6], None, np.arange(9)))
+    np.testing.assert_allclose(
+        np.asarray(shared), expected(MEANS, COVARIANCES[[0] * 6], None, np.arange(9))
+    )
     centred = heldout.conditional_log_lik(Y, 0, cov=COVARIANCES.__getitem__, n_draws=6)
-    np.testing.assert_allclose(np.asarray(centred), expected(0 * MEANS, COVARIANCES, None, np.arange(9)))
+    np.testing.assert_allclose(
+        np.asarray(centred), expected(0 * MEANS, COVARIANCES, None, np.arange(9))
+    )
 
 
 def spoilt(matrices, row, column, value):
@@ -69,7 +90,10 @@ def spoilt(matrices, row, column, value):
         ({"cov": spoilt(COVARIANCES, 2, 2, np.nan)}, "cov of draw 4 is not symmetric and finite"),
         ({"cov": spoilt(COVARIANCES, 2, 2, 1e-9)}, "cov of draw 4 is not positive definite"),
         ({"precision": spoilt(PRECISIONS, 2, 2, -1)}, "precision of draw 4 is not positive"),
-        ({"precision": list(map(sparse.csr_array, spoilt(PRECISIONS, 0, 5, 1)))}, "draw 4 is not symmetric"),
+        (
+            {"precision": list(map(sparse.csr_array, spoilt(PRECISIONS, 0, 5, 1)))},
+            "draw 4 is not symmetric",
+        ),
         ({"cov": COVARIANCES, "df": 0}, "df must be finite and positive"),
     ],
 )
@@ -89,8 +113,14 @@ def process_in_numpyro(draws, df):
 
     def model():
         dist = numpyro.distributions
-        root = jax.numpy.linalg.cholesky(numpyro.sample("tau", dist.HalfNormal(TAU_SD)) ** 2 * (KERNEL + 0.2 * np.eye(16)))
-        own = dist.MultivariateNormal(0, scale_tril=root) if df is None else dist.MultivariateStudentT(df, np.zeros(16), root)
+        root = jax.numpy.linalg.cholesky(
+            numpyro.sample("tau", dist.HalfNormal(TAU_SD)) ** 2 * (KERNEL + 0.2 * np.eye(16))
+        )
+        own = (
+            dist.MultivariateNormal(0, scale_tril=root)
+            if df is None
+            else dist.MultivariateStudentT(df, np.zeros(16), root)
+        )
         numpyro.sample("y", own, obs=CURVE)
 
     return heldout.from_numpyro(model, draws)

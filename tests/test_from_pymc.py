@@ -4,6 +4,7 @@ import heldout
 import numpy as np
 import pandas as pd
 import pytest
+from both_libraries import trace_of
 from heldout.models.posterior import readers
 from support import run_python
 
@@ -119,13 +120,17 @@ def test_a_trace_of_another_model_or_other_data_is_refused(fitted):
         pm.set_data({"x": X}, model=model)
 
 
-def with_prior_draws(model):
+def with_prior_draws(model, n_draws=20):
     """A model and draws that are merely valid, which is enough to compare densities."""
     from heldout.models.posterior.pymc import read_fit
 
     names = [own.name for own in model.free_RVs]
     trace = pm.sample_prior_predictive(
-        20, model=model, var_names=names, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+        n_draws,
+        model=model,
+        var_names=names,
+        random_seed=0,
+        compile_kwargs={"mode": "FAST_COMPILE"},
     ).prior
     found = read_fit(model, trace.to_dataset())
     return heldout.Posterior._of_model(found.model, found.points, found.draws)
@@ -196,6 +201,41 @@ def test_a_regression_is_sliced_and_never_computed_whole(monkeypatch):
         posterior = with_prior_draws(model)
         monkeypatch.setattr(posterior.density, "log_lik", None)
         assert np.isfinite(heldout.waic(posterior).elpd)
+
+
+def test_a_mixture_is_predicted_on_several_threads():
+    with pm.Model() as model:
+        pm.ZeroInflatedPoisson("y", pm.Beta("share", 60, 40), 30.0, observed=np.arange(2000) % 40)
+    posterior = with_prior_draws(model, 400)
+    x = np.dstack(
+        [
+            block
+            for _, block in readers.prediction_reader(
+                posterior.density, posterior.points, 0
+            ).blocks(None, 4)
+        ]
+    )
+    assert (x == 0).mean() == pytest.approx(0.4, abs=0.02)
+
+
+def test_a_modelled_covariate_is_not_scored_unless_it_is_named():
+    with pm.Model() as model:
+        x = pm.Normal("x", pm.Normal("centre"), observed=GAPPED)
+        pm.Normal("y", pm.Normal("slope") * x, observed=Y)
+    posterior = with_prior_draws(model)
+    assert "48 observations of y; never held out: x" in repr(posterior)
+    assert heldout.waic(posterior, var_name="x").n_obs == 41
+
+
+def test_resized_data_do_not_reach_a_posterior_and_are_refused_by_a_new_one():
+    with pm.Model(coords=COORDS) as model:
+        school = pm.Data("school_of", SCHOOL, dims="pupil")
+        pm.Normal("y", pm.Normal("u", dims="school")[school], observed=Y, dims="pupil")
+    posterior, trace = with_prior_draws(model), trace_of({"u": np.zeros((1, 20, 6))})
+    pm.set_data({"school_of": SCHOOL[:5]}, coords={"pupil": range(5)}, model=model)
+    assert heldout.waic(posterior, group="school").n_units == 6
+    with pytest.raises(ValueError, match="set them back"):
+        heldout.from_pymc(model, trace)
 
 
 def test_an_invalid_parameter_spoils_only_its_own_terms():

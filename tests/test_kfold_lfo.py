@@ -82,7 +82,9 @@ def test_a_log_likelihood_cannot_be_refitted():
 def regression(x, y, labels=None):
     """y ~ N(x b, 1), with b ~ N(0, I)."""
     covariance = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
-    draws = np.random.default_rng(0).multivariate_normal(covariance @ x.T @ y, covariance, (4, 1000))
+    draws = np.random.default_rng(0).multivariate_normal(
+        covariance @ x.T @ y, covariance, (4, 1000)
+    )
     return heldout.Posterior(
         draws,
         log_prior=lambda b: -0.5 * b**2,
@@ -117,7 +119,9 @@ def test_forecasts_are_joint_densities_given_the_past(horizon):
     (x, y), rows = series(), np.arange(60)
     result = heldout.lfo(regression(x, y), start=10, horizon=horizon)
     assert result.labels.tolist() == list(range(10, 61 - horizon))
-    expected = [log_evidence(x, y, rows < t + horizon) - log_evidence(x, y, rows < t) for t in result.labels]
+    expected = [
+        log_evidence(x, y, rows < t + horizon) - log_evidence(x, y, rows < t) for t in result.labels
+    ]
     assert_right(result, np.array(expected))
     assert result.fitted_at[0] == 10
     assert len(result.fitted_at) < result.n_units / 3
@@ -132,14 +136,23 @@ def test_rows_may_share_a_date_and_come_in_any_order():
     posterior = regression(x[order], y[order])
     result = heldout.lfo(posterior, start="2024-01-05", horizon=2, time=dates)
     assert result.labels[0] == np.datetime64("2024-01-05")
-    assert_right(result, np.array([log_evidence(x, y, day < t + 2) - log_evidence(x, y, day < t) for t in range(4, 11)]))
+    assert_right(
+        result,
+        np.array(
+            [log_evidence(x, y, day < t + 2) - log_evidence(x, y, day < t) for t in range(4, 11)]
+        ),
+    )
     with pytest.raises(ValueError, match="2 steps at a time, and the other from the past, 1 step"):
-        heldout.compare({"two": result, "one": heldout.lfo(posterior, start="2024-01-06", time=dates)})
+        heldout.compare(
+            {"two": result, "one": heldout.lfo(posterior, start="2024-01-06", time=dates)}
+        )
     with pytest.raises(ValueError, match="different units"):
         heldout.compare({"two": result, "loo": posterior})
 
 
-@pytest.mark.parametrize(("model", "root"), [(models.random_walk, np.tril(np.ones((6, 6)))), (models.centred, np.eye(6))])
+@pytest.mark.parametrize(
+    ("model", "root"), [(models.random_walk, np.tril(np.ones((6, 6)))), (models.centred, np.eye(6))]
+)
 def test_each_steps_latent_state_is_forecast_and_not_seen(model, root):
     case = exact.effects_case(root, size=2)
     linear = exact.Linear(np.eye(6)[case.group], root)
@@ -159,7 +172,10 @@ def test_the_se_of_overlapping_windows_matches_their_spread():
     ("options", "message"),
     [
         ({"start": 0}, "leaves no data to fit"),
-        ({"start": 10, "horizon": 3}, "leaves no 3 steps to forecast, since the times run from 0 to 11"),
+        (
+            {"start": 10, "horizon": 3},
+            "leaves no 3 steps to forecast, since the times run from 0 to 11",
+        ),
         ({"start": "May"}, "start must be a time like 0"),
         ({"start": 3, "horizon": 0}, "horizon must be at least 1"),
         ({"start": "b", "time": list("ab") * 6}, "numbers or dates"),
@@ -173,7 +189,11 @@ def test_bad_times_are_refused(options, message):
 
 def test_an_interrupted_kfold_goes_on_from_its_last_fold(monkeypatch):
     posterior = regression(*series(12))
-    expected, gradient, n_refits = heldout.kfold(posterior, 3, threads=1), posterior.density.gradient, []
+    expected, gradient, n_refits = (
+        heldout.kfold(posterior, 3, threads=1),
+        posterior.density.gradient,
+        [],
+    )
 
     def counted(weights):
         n_refits.append(1)
@@ -197,7 +217,9 @@ def test_a_jacobian_makes_a_model_of_log_y_one_of_y():
         found = heldout.loo(posterior, group=group, log_jacobian=-log_y, repair=False)
         expected = heldout.loo({"log_lik": lognormal, "y": y}, group=group)
         assert np.abs(heldout.compare({"log": found, "plain": expected}).elpd_diff).max() < 1e-9
-    plain, moved = (heldout.lfo(posterior, start=8, horizon=2, log_jacobian=own) for own in (None, -log_y))
+    plain, moved = (
+        heldout.lfo(posterior, start=8, horizon=2, log_jacobian=own) for own in (None, -log_y)
+    )
     np.testing.assert_allclose(plain.elpd_i - moved.elpd_i, log_y[8:-1] + log_y[9:])
     with pytest.raises(ValueError, match="log_jacobian must be finite, got inf at observation 0"):
         heldout.waic(lognormal, log_jacobian=np.append(np.inf, y[1:]))

@@ -88,6 +88,27 @@ def test_plain_functions_are_refitted_by_differences():
     assert result.refitted.any()
 
 
+def test_a_refit_follows_the_narrow_ridge_of_a_soft_constraint():
+    x, y = np.array([[1.0, 0], [0, 1], [1, 1]]), np.array([2.0, -1, 0.5])
+    prior, n_calls = np.eye(2) + 1e6, []
+    covariance = np.linalg.inv(prior + x.T @ x)
+    posterior = heldout.Posterior(
+        np.random.default_rng(0).multivariate_normal(covariance @ x.T @ y, covariance, 4000),
+        log_prior=lambda b: -0.5 * (b @ prior * b).sum(1),
+        log_lik=lambda b: stats.norm.logpdf(y, b @ x.T),
+        gradient=lambda b, weights: n_calls.append(1) or (y - b @ x.T) * weights @ x - b @ prior,
+    )
+    joint = x @ np.linalg.inv(prior) @ x.T + np.eye(3)
+    others = [
+        stats.multivariate_normal.logpdf(y[at], cov=joint[np.ix_(at, at)])
+        for at in ([1, 2], [0, 2], [0, 1])
+    ]
+    assert_right(
+        heldout.kfold(posterior, 3), stats.multivariate_normal.logpdf(y, cov=joint) - others
+    )
+    assert len(n_calls) < 30_000  # Without whitening, a step along the ridge takes hundreds.
+
+
 def test_a_singleton_group_is_integrated_when_rows_are_left_out():
     group = np.array([0, 0, 0, 1, 1, 1, 2, 3, 3, 4])
     y = np.random.default_rng(0).normal(size=10) + np.array([2, -1, 4, 0, -3])[group]

@@ -197,7 +197,7 @@ def conditional_log_lik(
     residuals: Floats,
     matrices: Floats | Sequence[object],
     *,
-    are_precisions: bool,
+    kind: str,
     degrees: Floats,
     block_of: Indices,
     threads: int | None,

@@ -77,9 +77,9 @@ def _require_same_values(first: Units, second: Units) -> None:
     if ours is not None and theirs is not None and not ours.has_same_values(theirs):
         raise Mismatch(
             f"their observed values differ (mean {ours.mean:.4g} and SD {ours.sd:.4g}, against "
-            f"{theirs.mean:.4g} and {theirs.sd:.4g}). A density of log y is not one of y: add the "
-            "log Jacobian to the log-likelihood. If that is done, or the outcome is only coded "
-            "differently, pass check_data=False"
+            f"{theirs.mean:.4g} and {theirs.sd:.4g}). A density of log y is not one of y: give loo "
+            "the log Jacobian, as log_jacobian. If it is already in the log-likelihood, or the "
+            "outcome is only coded differently, pass check_data=False"
         )
 
 

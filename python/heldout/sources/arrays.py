@@ -80,7 +80,8 @@ def _as_numpy(values: Foreign, name: str) -> Array:
         ) from None
     if array.dtype == object and array.ndim == 0:
         raise TypeError(
-            f"{name} must be an array or another source of draws, got {type(values).__name__}"
+            f"{name} must be an array or another source of draws, got {type(values).__name__}. For "
+            "a model and its fit, use heldout.from_pymc or from_numpyro"
         )
     return array
 

@@ -28,21 +28,22 @@ struct Conditionals<'py> {
     fault: &'static str,
 }
 
-/// Sparse matrices are always precisions.
+/// `kind` is "cov", "root" or "precision". Sparse matrices are always precisions.
 #[pyfunction]
-#[pyo3(signature = (residuals, matrices, *, are_precisions, degrees, block_of, threads))]
+#[pyo3(signature = (residuals, matrices, *, kind, degrees, block_of, threads))]
 fn conditional_log_lik<'py>(
     py: Python<'py>,
     residuals: Input2<'_, f64>,
     matrices: Given<'_>,
-    are_precisions: bool,
+    kind: &str,
     degrees: Input1<'_, f64>,
     block_of: Indices,
     threads: Option<i64>,
 ) -> PyResult<Conditionals<'py>> {
     let mut sparse = Vec::new();
     let matrices = match &matrices {
-        Given::Dense(dense) if are_precisions => Matrices::Precisions(dense.as_array()),
+        Given::Dense(dense) if kind == "precision" => Matrices::Precisions(dense.as_array()),
+        Given::Dense(dense) if kind == "root" => Matrices::Roots(dense.as_array()),
         Given::Dense(dense) => Matrices::Covariances(dense.as_array()),
         Given::Sparse(each) => {
             for Rows { starts, columns, values } in each {

@@ -138,7 +138,8 @@ def from_posterior(
 def _observed(about: Description, y: ObservedLike | None) -> ObservedLike:
     if y is None and about.observed is None:
         raise ValueError(
-            "this model has no one observed number for each term of its likelihood; pass y"
+            "predictions are compared with one observed number for each term of the likelihood, "
+            "which a multivariate outcome, a potential or a Posterior without y= lacks"
         )
     given = about.observed if y is None else y
     return cast(ObservedLike, given if about.gaps is None else about.gaps.closed("y", given))

@@ -133,7 +133,7 @@ class _Outcome:
                 found = _core.conditional_log_lik(
                     self.y - self.means[rows],
                     matrices,
-                    are_precisions=self.matrices.name == "precision",
+                    kind=self.matrices.name,
                     degrees=self.degrees[rows],
                     block_of=block_of,
                     threads=threads,

@@ -20,7 +20,10 @@ def chosen_outcomes(outcomes: Mapping[str, Outcome], var_name: VarName) -> list[
     """Those that were named, or else every observed variable."""
     if var_name is not None:
         return choose({FLAT: list(outcomes)}, Request(LOG_LIK, var_name), NAME).names
-    if observed := [name for name, own in outcomes.items() if not own.is_potential and own.n_obs]:
+    is_default = {
+        name: not (own.is_potential or own.is_covariate) for name, own in outcomes.items()
+    }
+    if observed := [name for name, own in outcomes.items() if is_default[name] and own.n_obs]:
         return observed
     # With nothing else observed, the likelihood must be among the potentials.
     return [name for name, own in outcomes.items() if own.n_obs > 1]

@@ -5,7 +5,9 @@ likelihood, so what is left of that joins the prior. Dropping a unit's term then
 others' density.
 """
 
+import threading
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -30,7 +32,7 @@ class ConditionalDensity(Density):
         self._whole, self._parts, self._n_parameters = whole, parts, n_parameters
         sizes = [own if isinstance(own, int) else len(own.y) for own in parts]
         super().__init__(n_parameters, sum(sizes), whole.n_prior_terms + 1)
-        self.batch = whole.batch
+        self.batch, self._last = whole.batch, threading.local()
         self._unit_of = np.arange(self.n_obs) if unit_of is None else unit_of
 
     def for_units(self, unit_of: Indices) -> Density:
@@ -47,6 +49,14 @@ class ConditionalDensity(Density):
         return np.column_stack([self._whole.log_prior(points), rest])
 
     def _terms(self, points: Floats, whole: Array) -> Floats:
+        # The likelihood and the prior of the same points are asked for in turn, and both need
+        # these.
+        asked, terms = getattr(self._last, "terms", (None, None))
+        if asked is None or not np.array_equal(asked, points):
+            self._last.terms = _, terms = points.copy(), self._computed(points, whole)
+        return cast(Floats, terms)
+
+    def _computed(self, points: Floats, whole: Array) -> Floats:
         terms, n_read, n_written = np.empty((len(points), self.n_obs)), 0, 0
         for part in self._parts:
             own = slice(n_written, n_written + (part if isinstance(part, int) else len(part.y)))
@@ -63,13 +73,12 @@ class ConditionalDensity(Density):
 
 def _shares(vector: Vector, points: Floats, unit_of: Indices) -> Floats:
     """Each unit's log density given the rest, spread evenly over its points."""
-    means, matrices, *degrees = (np.asarray(own, float) for own in vector.moments(points))
+    means, roots, *degrees = (np.asarray(own, float) for own in vector.moments(points))
     _, block_of, sizes = np.unique(unit_of, return_inverse=True, return_counts=True)
     found = _core.conditional_log_lik(
         vector.y - means.reshape(len(points), -1),
-        # A product of matrices in single precision is not quite symmetric.
-        (matrices + matrices.swapaxes(1, 2)) / 2,
-        are_precisions=False,
+        roots,
+        kind="root",
         degrees=degrees[0].ravel() if degrees else np.empty(0),
         block_of=block_of,
         threads=1,

@@ -28,12 +28,8 @@ class Vector(NamedTuple):
 
     y: Floats
     moments: Callable[[Floats], Sequence[Array]]
-    """For some points: the means, the covariances or scale matrices, and for a t its degrees."""
-
-    @staticmethod
-    def batch_for(size: int) -> int:
-        """It has more entries than a batch of terms, since each matrix is worked on by itself."""
-        return batch_for(size * size // 8 + 1)
+    """For some points: the means, the lower Cholesky factors of the covariance or scale, and for a
+    t its degrees."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,8 @@ class Outcome:
     """What `group` can name. Each gives labels that pair with `layout`, or one per entry kept."""
     is_potential: bool = False
     """Whether it is a bare term of the density, which is part of the prior unless it is named."""
+    is_covariate: bool = False
+    """Whether another observed variable depends on it. It too is scored only if it is named."""
     vector: Vector | None = None
     """If the library scores all the entries as one term."""
 
@@ -72,7 +70,7 @@ class Density:
         self, n_parameters: int, n_obs: int, n_prior_terms: int, outcomes: Iterable[Outcome] = ()
     ) -> None:
         self.n_obs, self.n_prior_terms = n_obs, n_prior_terms
-        for_vectors = (Vector.batch_for(own.n_obs) for own in outcomes if own.vector)
+        for_vectors = (batch_for(own.n_obs**2) for own in outcomes if own.vector)
         self.batch = min([batch_for(n_parameters + n_obs + n_prior_terms), *for_vectors])
 
     def log_lik(self, points: Floats) -> Array:

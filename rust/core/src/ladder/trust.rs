@@ -18,8 +18,9 @@ pub struct Trust {
 impl Trust {
     /// For weights on a fit's own draws.
     pub const WEIGHTS: Self = Self { light_k: 0.5, least_share_if_light: 0.1, least_share: 0.25 };
-    /// A map evens out the bulk of the weights, and may hide what is left of their tail.
-    pub const MAPS: Self = Self { light_k: 0.4, least_share_if_light: 0.25, least_share: 0.5 };
+    /// A map that widens the draws evens out the bulk of the weights, and may hide what is left of
+    /// their tail.
+    pub const WIDENED: Self = Self { light_k: 0.4, least_share_if_light: 0.25, least_share: 0.5 };
 
     /// A k of NaN is that of weights with no tail.
     pub fn holds(&self, pareto_k: f64, share: f64, n_draws: usize) -> bool {

@@ -33,6 +33,8 @@ pub struct Sparse<'a> {
 pub enum Matrices<'a> {
     /// Of a normal, or the scale matrices of a t.
     Covariances(ArrayView3<'a, f64>),
+    /// Their lower Cholesky factors. NaN marks a matrix that has none.
+    Roots(ArrayView3<'a, f64>),
     /// Their inverses.
     Precisions(ArrayView3<'a, f64>),
     /// The same, sparse.
@@ -42,14 +44,18 @@ pub enum Matrices<'a> {
 impl Matrices<'_> {
     fn count(&self) -> usize {
         match self {
-            Self::Covariances(dense) | Self::Precisions(dense) => dense.dim().0,
+            Self::Covariances(dense) | Self::Roots(dense) | Self::Precisions(dense) => {
+                dense.dim().0
+            }
             Self::SparsePrecisions(sparse) => sparse.len(),
         }
     }
 
     fn n_entries(&self) -> usize {
         match self {
-            Self::Covariances(dense) | Self::Precisions(dense) => dense.dim().1 * dense.dim().2,
+            Self::Covariances(dense) | Self::Roots(dense) | Self::Precisions(dense) => {
+                dense.dim().1 * dense.dim().2
+            }
             Self::SparsePrecisions(sparse) => sparse.first().map_or(0, |first| first.values.len()),
         }
     }
@@ -170,19 +176,24 @@ impl<'a> Precision<'a> {
     ) -> std::result::Result<Self, Fault> {
         let dense = |all: &'a ArrayView3<'all, f64>| {
             let matrix = all.index_axis(ndarray::Axis(0), at);
-            // In C order its transpose is read column by column, and that is the same matrix.
             let entries =
                 matrix.to_slice().filter(|_| matrix.dim() == (size, size)).ok_or(Fault::Shape)?;
-            let as_faer = MatRef::from_column_major_slice(entries, size, size);
-            linalg::is_symmetric(as_faer).then_some((matrix, as_faer)).ok_or(Fault::NotSymmetric)
+            Ok((matrix, MatRef::from_row_major_slice(entries, size, size)))
+        };
+        let symmetric = |all| {
+            dense(all).and_then(|both| {
+                linalg::is_symmetric(both.1).then_some(both).ok_or(Fault::NotSymmetric)
+            })
         };
         match matrices {
             Matrices::Covariances(all) => {
-                let mut root = dense(all)?.1.to_owned();
+                // Its transpose is the same matrix, and is read in the order in which it lies.
+                let mut root = symmetric(all)?.1.transpose().to_owned();
                 linalg::cholesky(root.as_mut()).ok_or(Fault::NotPositive)?;
                 Ok(Self::InverseRoot(linalg::invert_lower(root.as_ref())))
             }
-            Matrices::Precisions(all) => Ok(Self::Dense(dense(all)?.0)),
+            Matrices::Roots(all) => Ok(Self::InverseRoot(linalg::invert_lower(dense(all)?.1))),
+            Matrices::Precisions(all) => Ok(Self::Dense(symmetric(all)?.0)),
             Matrices::SparsePrecisions(all) => all[at].check(size).map(|()| Self::Sparse(all[at])),
         }
     }

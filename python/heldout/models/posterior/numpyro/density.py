@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from ...._base.types import Array, Floats, Foreign
-from ..model import Density, OfPoints, Outcome, Slices, Vector
+from ..model import Density, OfPoints, Outcome, Slices, Vector, batch_for
 from .sites import Program
 from .slicing import sliced
 
@@ -53,14 +53,13 @@ class NumPyroModel:
             return jnp.concatenate([jnp.ravel(own) for own in self.program.moments(name, point)])
 
         size = len(y)
-        compiled = self.compiled(jax.vmap(in_a_row), Vector.batch_for(size))
+        compiled = self.compiled(jax.vmap(in_a_row), batch_for(size * size))
 
         def moments(points: Floats) -> list[Array]:
             means, roots, degrees = np.split(
                 compiled(points).astype(float), [size, size + size**2], axis=1
             )
-            roots = roots.reshape(-1, size, size)
-            return [means, roots @ roots.swapaxes(1, 2), *([degrees] if degrees.size else [])]
+            return [means, roots.reshape(-1, size, size), *([degrees] if degrees.size else [])]
 
         return Vector(y, moments)
 

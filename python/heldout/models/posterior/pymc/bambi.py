@@ -20,9 +20,9 @@ def pymc_model(model: Foreign) -> Foreign:
 def columns(model: Foreign) -> Mapping[str, Array]:
     """Of the rows that were fitted."""
     frame = model.data
-    if len(frame) != len(model.response_component.term.data):
-        used = model.response_component.term.term.var_names
-        for component in model.distributional_components.values():
+    if len(frame) != len(model.response_term.data):
+        used = model.response_term.term.var_names
+        for component in model.conditional_parameters.values():
             used = used | component.design.model.var_names
         frame = frame.dropna(subset=[name for name in frame if name in used])
     return {str(name): label_array(frame[name]) for name in frame}

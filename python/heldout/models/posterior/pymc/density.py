@@ -40,7 +40,13 @@ class PyMCModel:
         self._checked = dict(
             zip(variables, checked_by_term(list(self.terms.values())), strict=True)
         )
-        at_first = Runnable([self.point], list(self._checked.values()))(first)
+        try:
+            at_first = Runnable([self.point], list(self._checked.values()))(first)
+        except (ValueError, IndexError, AssertionError) as error:
+            raise ValueError(
+                f"the model cannot be evaluated at its own draws ({str(error).splitlines()[0]}). "
+                "If pm.set_data changed its data, set them back"
+            ) from error
         self.shapes = {name: own.shape for name, own in zip(variables, at_first, strict=True)}
         self.new_values = {
             name: self._with_parameters(model, own)
@@ -59,8 +65,8 @@ class PyMCModel:
     def vector(self, name: str, y: Floats) -> Vector:
         node = self.new_values[name].owner
         *degrees, mean, matrix = node.op.dist_params(node)
-        graphs = simplified([pt.broadcast_to(mean, y.shape), matrix, *degrees])
-        return Vector(y, batched([self.point], graphs))
+        graphs = simplified([pt.broadcast_to(mean, y.shape), pt.linalg.cholesky(matrix), *degrees])
+        return Vector(y, batched([self.point], graphs, may_loop=True))
 
     def flat(self, names: Sequence[str]) -> Foreign:
         return pt.concatenate(
@@ -87,8 +93,10 @@ class PyMCDensity(Density):
         )
         super().__init__(model.point.type.shape[0], n_obs, n_prior_terms, model.outcomes.values())
         self._observed, self._prior = model.flat(names), model.flat(others)
-        self._log_lik = batched([model.point], [self._observed])
-        self._log_prior = batched([model.point], [self._prior])
+        # Factoring a large matrix takes far longer than a loop in Python adds.
+        may_loop = any(own.vector for own in model.outcomes.values())
+        self._log_lik = batched([model.point], [self._observed], may_loop=may_loop)
+        self._log_prior = batched([model.point], [self._prior], may_loop=may_loop)
 
     def log_lik(self, points: Floats) -> Array:
         return self._log_lik(points)[0]

@@ -1,6 +1,6 @@
 """The labels, values and groupings of a PyMC model's observed variables and potentials."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -68,7 +68,9 @@ class Labeller:
             **self._data_along(grid),
             **{str(dim): partial(grid.__getitem__, dim) for dim in grid.dims},
         }
-        return Outcome(layout_of(grid), kept, values, groupings, is_potential)
+        others = [own for own in self.model.observed_RVs if own is not variable]
+        is_covariate = not is_potential and variable in set(ancestors(others))
+        return Outcome(layout_of(grid), kept, values, groupings, is_potential, is_covariate)
 
     def _whole_of(
         self, name: str, part: Foreign, shape: tuple[int, ...]
@@ -116,28 +118,34 @@ class Labeller:
         return {name: partial(found.__getitem__, name) for name in found}
 
     def _dimensions_of_effects(self, outcome: Foreign) -> dict[str, Callable[[], object]]:
-        def labels(dim: str, n_levels: int) -> Array:
-            return labels_by_effect(dim, self._labels(dim, n_levels), self._effects(outcome, dim))
-
-        return {
-            dim: partial(labels, dim, value.shape[axis])
-            for parameter, value in self.first_draw.items()
-            for axis, dim in enumerate(self.model.named_vars_to_dims.get(parameter.name, ()))
+        """The model is read now, since its data may have changed by the time one is asked for."""
+        model = self.model
+        dims_of = {own: model.named_vars_to_dims.get(own.name, ()) for own in self.first_draw}
+        sizes = {
+            dim: size
+            for parameter, dims in dims_of.items()
+            for dim, size in zip(dims, self.first_draw[parameter].shape, strict=False)
             if dim is not None
         }
-
-    def _effects(self, outcome: Foreign, dim: str) -> Iterator[Effect]:
-        model = self.model
+        if not sizes:
+            return {}
         # On their own scale, where a zero-sum vector still has an entry for each level.
         inputs = {parameter: parameter.type() for parameter in self.first_draw}
         data = {own: model.rvs_to_values[own] for own in model.observed_RVs}
         [given] = replace_rvs_by_values([twin_of(outcome)], rvs_to_values={**data, **inputs})
-        graphs = [(pm.logp(given, data[outcome]) if outcome in data else given).ravel()]
-        function = Runnable(list(inputs.values()), simplified(unchecked(frozen(graphs))))
+        graphs = frozen([(pm.logp(given, data[outcome]) if outcome in data else given).ravel()])
 
-        def with_value(parameter: Foreign, values: Floats) -> Array:
-            return function(*{**self.first_draw, parameter: values[0]}.values())[0][None]
+        def labels(dim: str, levels: Array) -> Array:
+            function = Runnable(list(inputs.values()), simplified(unchecked(graphs)))
 
-        for parameter, value in self.first_draw.items():
-            if dim in (dims := model.named_vars_to_dims.get(parameter.name, ())):
-                yield Effect(value, dims.index(dim), partial(with_value, parameter))
+            def with_value(parameter: Foreign, values: Floats) -> Array:
+                return function(*{**self.first_draw, parameter: values[0]}.values())[0][None]
+
+            effects = (
+                Effect(self.first_draw[parameter], dims.index(dim), partial(with_value, parameter))
+                for parameter, dims in dims_of.items()
+                if dim in dims
+            )
+            return labels_by_effect(dim, levels, effects)
+
+        return {dim: partial(labels, dim, self._labels(dim, size)) for dim, size in sizes.items()}

@@ -165,7 +165,7 @@ def _unconstrained(model: Foreign, values: Mapping[Foreign, Array]) -> dict[Fore
     ]
     data = {own: model.rvs_to_values[own] for own in model.observed_RVs}
     graphs = frozen(replace_rvs_by_values(graphs, rvs_to_values={**data, **inputs}))
-    found = batched(list(inputs.values()), graphs, is_used_once=True)(*values.values())
+    found = batched(list(inputs.values()), graphs, may_loop=True)(*values.values())
     return {**values, **dict(zip(transforms, found, strict=True))}
 
 

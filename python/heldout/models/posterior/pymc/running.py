@@ -28,6 +28,8 @@ from .graphs import rewritten
 
 _AS_WRITTEN = Mode(linker="py", optimizer=None)
 """Each operation is a NumPy call, and nothing is compiled."""
+_LOCK = threading.Lock()
+"""For building any function, and for running one with an inner graph, whose workspace is shared."""
 _MAX_UNROLLED = 6
 """The correlated effects of a group are seldom more, and a solve takes size^2 / 2 operations."""
 
@@ -94,8 +96,10 @@ class Runnable:
             list(inputs),
             list(outputs) if compile else _for_numpy(outputs),
         )
-        self._is_compiled, self._lock = compile, threading.Lock()
+        self._is_compiled = compile
         self._idle: list[Callable[..., list[Array]]] = []
+        cores = (getattr(node.op, "core_op", node.op) for node in applys_between(inputs, outputs))
+        self._is_exclusive = compile or any(isinstance(op, HasInnerGraph) for op in cores)
 
     def _built(self) -> Callable[..., list[Array]]:
         mode = None if self._is_compiled else _AS_WRITTEN
@@ -118,9 +122,9 @@ class Runnable:
             ]
             # A function holds its own workspace, so each call needs one to itself. A compiled one
             # holds the interpreter too, so a second would gain nothing.
-            with self._lock:
+            with _LOCK:
                 function = self._idle.pop() if self._idle else self._built()
-                if self._is_compiled:
+                if self._is_exclusive:
                     self._idle.append(function)
                     return function(*typed)
             try:
@@ -143,10 +147,13 @@ def batched(
     outputs: Sequence[Foreign],
     shared: Sequence[Foreign] = (),
     *,
-    is_used_once: bool = False,
+    may_loop: bool = False,
 ) -> Runnable:
     """A function of `inputs` with a new first axis, which every output gains, and then of
-    `shared`."""
+    `shared`.
+
+    With `may_loop`, it is not compiled even if NumPy would have to loop over the batch.
+    """
     if any(isinstance(own.type, SparseTensorType) for own in ancestors(outputs)):
         return compiled_loop(inputs, outputs, shared)  # A sparse matrix cannot gain an axis.
     stacks = _stacks(inputs)
@@ -161,7 +168,7 @@ def batched(
         graph, include=("ShapeOpt", "canonicalize", "specialize"), exclude=("local_usmm",)
     )
     nodes = applys_between(stacks, _for_numpy(graph.outputs))
-    if not is_used_once and any(_loops_in_python(node.op) for node in nodes):
+    if not may_loop and any(_loops_in_python(node.op) for node in nodes):
         return compiled_loop(inputs, outputs, shared)
     return Runnable([*stacks, *shared], graph.outputs)
 

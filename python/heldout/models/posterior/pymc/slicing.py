@@ -84,7 +84,7 @@ def sliced(point: Foreign, output: Foreign, axis: int, points: Floats, n_obs: in
     varying = [own for own in needed if point in truncated_graph_inputs([own], [point])]
     if not varying:
         return None
-    whole = batched([point], varying, is_used_once=True)
+    whole = batched([point], varying, may_loop=True)
     n_held = sum(own[0].size for own in whole(points[:1]))
     if not is_worth_slicing(n_held, points.shape[1], n_obs):
         return None

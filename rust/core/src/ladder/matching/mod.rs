@@ -31,6 +31,8 @@ const LEAST_SHARE_TO_INTEGRATE: f64 = 0.25;
 /// supplies and k seldom shows. Such a match counts only if its weights keep nearly all the draws.
 const MAX_WIDENING: f64 = 4.0;
 const NEAR_PERFECT_SHARE: f64 = 0.9;
+/// Up to this, the moved draws are as safe as a fit's own.
+const SLIGHT_WIDENING: f64 = 2.0;
 /// Each half needs a tail to fit.
 const LEAST_DRAWS: usize = 50;
 
@@ -162,13 +164,14 @@ impl Target<'_, '_> {
         let RefitScore { pareto_k, status, .. } = score(runner, &of_moved, n_chains)?;
         let found = RefitScore { pareto_k, status, ..score(runner, &by_pair, n_chains)? };
         let spread_at = |ratios: &Ratios| spread(ratios.log_ratios.iter().copied());
-        let has_widened = log_det > LN_2 && spread_at(&ahead) > MAX_WIDENING * spread_at(&here);
-        if has_widened && found.share < NEAR_PERFECT_SHARE {
+        let widening = spread_at(&ahead) / spread_at(&here);
+        if widening > MAX_WIDENING && log_det > LN_2 && found.share < NEAR_PERFECT_SHARE {
             return Ok(None);
         }
+        let trust = if widening > SLIGHT_WIDENING { Trust::WIDENED } else { Trust::WEIGHTS };
         Ok(Some(Repaired {
             score: RefitScore { elpd: self.ladder.log_density(found.elpd), ..found },
-            is_trusted: Trust::MAPS.holds(pareto_k, found.share, n_draws),
+            is_trusted: trust.holds(pareto_k, found.share, n_draws),
             n_draws,
             points: Ratios::joined(&[here, ahead])?.redrawn,
             log_weights,

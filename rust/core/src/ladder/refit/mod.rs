@@ -4,6 +4,7 @@
 //! power between 0 and 1 are sampled as stepping stones (Gelman and Meng, 1998).
 
 mod bridge;
+mod coordinates;
 mod sampler;
 
 use ndarray::{CowArray, Ix2, s};

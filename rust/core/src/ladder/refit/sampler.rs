@@ -9,6 +9,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use ndarray::{Array2, ArrayView2};
 use nuts_rs::{Chain, CpuLogpFunc, CpuMath, CpuMathError, HasDims, LogpError, Settings};
 
+use super::coordinates::{Whitening, holding_idle};
 use crate::ladder::model::{Fit, Gradient, by_differences};
 use crate::ladder::structure::Dependence;
 use crate::runtime::random::stream;
@@ -20,7 +21,6 @@ const N_CHAINS: usize = 8;
 const CHAIN_LENGTH: usize = 500;
 /// Short, since the chains start at draws from a posterior nearby.
 const WARM_UP: u64 = 200;
-/// Each is tried in turn while too many trajectories diverge.
 const TARGET_ACCEPTANCES: [f64; 2] = [0.85, 0.99];
 /// If more diverge, the draws miss a part of the posterior that may matter.
 const MAX_DIVERGENT_SHARE: f64 = 0.01;
@@ -63,24 +63,27 @@ pub fn sample(
 ) -> Result<Sampled> {
     let given = start.model.gradient(weights)?;
     let of_model = given.unwrap_or_else(|| by_differences(start.model, &start.scales(), weights));
-    let (mut starts, mut draws) = (start.spread_draws(N_CHAINS), Array2::zeros((0, 0)));
-
-    // A parameter that enters no term, such as a masked one, would drift for ever. A standard
-    // normal holds it, and changes nothing else.
-    let idle = dependence.idle();
+    let (mut starts, idle) = (start.spread_draws(N_CHAINS), dependence.idle());
     idle.iter().for_each(|&at| starts.column_mut(at).fill(1.0));
-    let gradient: Gradient = Box::new(|points| {
-        let mut answers = of_model(points)?;
-        for (mut answer, point) in answers.outer_iter_mut().zip(points.outer_iter()) {
-            for &at in &idle {
-                answer[0] -= 0.5 * point[at] * point[at];
-                answer[1 + at] = -point[at];
-            }
-        }
-        Ok(answers)
-    });
+    let gradient = holding_idle(of_model, &idle);
+    let Some(whitening) = idle.is_empty().then(|| Whitening::of(start.draws)).flatten() else {
+        return until_sound(runner, &gradient, starts.view(), seed);
+    };
+    let starts = whitening.whitened(starts.view());
+    let sampled = until_sound(runner, &whitening.gradient(gradient), starts.view(), seed)?;
+    Ok(Sampled { draws: whitening.restored(sampled.draws.view()), ..sampled })
+}
+
+/// Samples again with shorter steps while too many trajectories diverge.
+fn until_sound(
+    runner: &Runner,
+    gradient: &Gradient,
+    starts: ArrayView2<f64>,
+    seed: u64,
+) -> Result<Sampled> {
+    let mut draws = Array2::zeros((0, 0));
     for target_acceptance in TARGET_ACCEPTANCES {
-        let chains = run_together(runner, &gradient, starts.view(), target_acceptance, seed)?;
+        let chains = run_together(runner, gradient, starts, target_acceptance, seed)?;
         let n_divergent: usize = chains.iter().map(|chain| chain.n_divergent).sum();
         let values = chains.into_iter().flat_map(|chain| chain.values).collect();
         draws = Array2::from_shape_vec((REFIT_DRAWS, starts.ncols()), values)
