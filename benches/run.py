@@ -21,6 +21,7 @@ SECTIONS = {
     "shapes": "`loo` across shapes, layouts and values",
     "decision": "Expectations, weights and plots",
     "models": "From a model",
+    "holding_out": "Folds, forecasts and dependent data",
     "gaussian": "Exact solver and study",
     "integrated": "Integrated likelihoods",
     "networks": "Networks",

@@ -29,10 +29,8 @@ class Ledger:
         self, units: Indices | slice, scores: Scores, r_eff: float | Floats | None, method: str
     ) -> None:
         """`r_eff` is None if the scores estimated it."""
-        self.elpd[units], self.lppd[units] = (
-            scores["elpd_loo"],
-            scores["elpd_loo"] + scores["p_loo"],
-        )
+        self.elpd[units] = scores["elpd_loo"]
+        self.lppd[units] = scores["elpd_loo"] + scores["p_loo"]
         self.mcse[units], self.n_eff[units] = scores["mcse"], scores["n_eff"]
         self.pareto_k[units], self.status[units] = scores["pareto_k"], scores["status"]
         self.r_eff[units] = scores["r_eff"] if r_eff is None else r_eff

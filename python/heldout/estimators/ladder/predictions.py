@@ -21,7 +21,6 @@ from ...sources.source import Source, held_out
 from ..new_groups import are_same_values
 from ..weighted_draws import WeightedDraws, Weighting
 from .leave_out import Integrated, LeaveOut
-from .ledger import Ledger
 from .repairs import Effort
 
 _NEGLIGIBLE = 700.0
@@ -69,8 +68,16 @@ class _Redone(NamedTuple):
 
 
 class _RepairedColumns(WeightedColumns):
-    ledger: Ledger
-    redone: dict[int, _Redone]
+    """Weighted columns, with those of repaired units taken from their own draws."""
+
+    def __init__(
+        self, x: Source, source: Source, weighting: Weighting, leave_out: LeaveOut
+    ) -> None:
+        super().__init__(
+            x, source, weighting.group, weighting.r_eff, weighting.chunk_size, weighting.threads
+        )
+        self.is_new_group, self.ledger = leave_out.has_own_parameters, leave_out.ledger
+        self.redone: dict[int, _Redone] = {}
 
     def summarise(
         self, kind: str, probabilities: Floats | None = None, y: Floats | None = None, seed: int = 0
@@ -92,12 +99,9 @@ class _RepairedColumns(WeightedColumns):
             found.pareto_k[members] = own["pareto_k"]
         unit_of = np.arange(len(found.pareto_k)) if self.unit_of is None else self.unit_of
         # Only k can flag a column, so one whose unit is in doubt gets an infinite one.
-        is_doubted = ~self.ledger.is_settled | (
-            self.ledger.pareto_k > _core.k_threshold(self.n_draws)
-        )
-        found.pareto_k[
-            is_doubted[unit_of] & ~(found.pareto_k > _core.k_threshold(self.n_draws))
-        ] = np.inf
+        limit = _core.k_threshold(self.n_draws)
+        is_doubted = ~self.ledger.is_settled | (self.ledger.pareto_k > limit)
+        found.pareto_k[is_doubted[unit_of] & ~(found.pareto_k > limit)] = np.inf
         return found._replace(unmixed=self.ledger.unmixed[unit_of])
 
 
@@ -168,14 +172,7 @@ def _own_predictions(
         Description("x", about.draws, about.observations),
     )
     source = _weights(posterior, leave_out, integrated)
-    columns = _RepairedColumns(
-        x, source, weighting.group, weighting.r_eff, weighting.chunk_size, effort.threads
-    )
-    columns.is_new_group, columns.ledger, columns.redone = (
-        leave_out.has_own_parameters,
-        leave_out.ledger,
-        {},
-    )
+    columns = _RepairedColumns(x, source, weighting, leave_out)
     values = None if y is None else columns.outcome.values(y)
     if not (values is None or about.observed is None or are_same_values(values, about.observed)):
         raise ValueError(

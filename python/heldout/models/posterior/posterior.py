@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -116,8 +115,9 @@ class Posterior(Source):
         if not names:
             raise ValueError(self._unclear)
         self.model, self.points, self.density = model, points, _density(model, names, points)
+        self._dependence: _core.Dependence | None = None
         self._selections: dict[tuple[str, ...], Posterior] = {}
-        self.unfinished: dict[Any, Any] = {}
+        self.unfinished: dict[bytes, Any] = {}
         """What an interrupted call had done, by what it was asked."""
         reader = LogLikReader(model, names, self.density, points)
         super().__init__(reader, describe(model.outcomes, names, draws))
@@ -133,10 +133,8 @@ class Posterior(Source):
             if self._unclear:
                 raise ValueError(self._unclear)
             return self
-        names, about = (
-            tuple(chosen_outcomes(self.model.outcomes, request.var_name)),
-            self.description,
-        )
+        names = tuple(chosen_outcomes(self.model.outcomes, request.var_name))
+        about = self.description
         if names == about.variables and not self._unclear:
             return self
         if names not in self._selections:
@@ -151,16 +149,16 @@ class Posterior(Source):
             return self
         regrouped = copy.copy(self)
         regrouped.density = self.density.for_units(unit_of)
-        for cached in ("fit", "_dependence"):
-            vars(regrouped).pop(cached, None)
+        regrouped._dependence = None
         return regrouped
 
-    @cached_property
+    @property
     def fit(self) -> _core.Fit:
         return _core.Fit(self.density, self.points, self.n_chains or 1)
 
     def dependence(self, threads: int | None) -> _core.Dependence:
-        if "_dependence" not in vars(self):
+        """The terms that each parameter enters, which are found once."""
+        if self._dependence is None:
             self._dependence = _core.Dependence(self.fit, threads)
         return self._dependence
 

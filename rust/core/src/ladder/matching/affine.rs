@@ -107,6 +107,14 @@ impl Affine {
         })
     }
 
+    /// Stretches a sample about its mean.
+    pub fn stretching(sample: MatRef<f64>, factor: f64) -> Option<Self> {
+        let equal = vec![(sample.ncols() as f64).recip(); sample.ncols()];
+        let from = Frame::of(sample, &equal, Moments::Means)?;
+        let root = Root::Diagonal(Col::full(sample.nrows(), factor));
+        Some(Self { to: Frame { mean: from.mean.clone(), root }, from })
+    }
+
     pub fn log_det(&self) -> f64 {
         self.to.log_det() - self.from.log_det()
     }

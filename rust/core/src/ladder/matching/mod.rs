@@ -30,7 +30,7 @@ const LEAST_SHARE_TO_INTEGRATE: f64 = 0.25;
 /// but decides some direction. Without it that direction has its prior's tails, which no affine map
 /// supplies and k seldom shows. Such a match counts only if its weights keep nearly all the draws.
 const MAX_WIDENING: f64 = 4.0;
-const NEAR_PERFECT_SHARE: f64 = 0.9;
+const NEAR_PERFECT_SHARE: f64 = 0.85;
 /// Up to this, the moved draws are as safe as a fit's own.
 const SLIGHT_WIDENING: f64 = 2.0;
 /// Each half needs a tail to fit.

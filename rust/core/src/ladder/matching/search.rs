@@ -21,6 +21,12 @@ const NEGLIGIBLE: f64 = 700.0;
 /// The share of the log weights that is clipped at each end, where a few could decide a mean.
 const CLIPPED_SHARE: f64 = 0.005;
 
+/// A close match is at last stretched a little, which costs about this share of the ESS. That
+/// bounds the weights where the target's tails are slightly longer, as k would otherwise report.
+const STRETCH_COST: f64 = 0.1;
+/// With more parameters, that cost buys too small a stretch to matter.
+const MAX_STRETCHED: usize = 10;
+
 #[derive(Clone, Copy)]
 enum Step {
     /// Moves the mean by the covariance of the parameters with the log weight. That is exact for a
@@ -149,6 +155,10 @@ pub fn search(
             (sample, weights, n_failed_in_a_row) = (moved, better, 0);
             path.0.push(map);
         }
+    }
+    if weights.share >= GOOD_SHARE && sample.nrows() <= MAX_STRETCHED {
+        let factor = 1.0 + (0.5 * STRETCH_COST / sample.nrows() as f64).sqrt();
+        path.0.extend(Affine::stretching(sample.as_ref(), factor));
     }
     Ok(path)
 }
