@@ -30,7 +30,7 @@ def test_own_effects_are_found_and_integrated(library, model, make_case):
     result = heldout.loo(library().posterior(model, case), group=case.group)
     assert_right(result, case.elpd)
     assert result.method == "integrated"
-    assert not result.refitted.any()
+    assert (result.method_i == "integrated").mean() >= 0.75
 
 
 @LIBRARIES

@@ -40,13 +40,7 @@ class PyMCModel:
         self._checked = dict(
             zip(variables, checked_by_term(list(self.terms.values())), strict=True)
         )
-        try:
-            at_first = Runnable([self.point], list(self._checked.values()))(first)
-        except (ValueError, IndexError, AssertionError) as error:
-            raise ValueError(
-                f"the model cannot be evaluated at its own draws ({str(error).splitlines()[0]}). "
-                "If pm.set_data changed its data, set them back"
-            ) from error
+        at_first = Runnable([self.point], list(self._checked.values()))(first)
         self.shapes = {name: own.shape for name, own in zip(variables, at_first, strict=True)}
         self.new_values = {
             name: self._with_parameters(model, own)

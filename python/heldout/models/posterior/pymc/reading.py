@@ -50,9 +50,15 @@ def read_fit(model: Foreign, trace: Foreign) -> Fitted:
     unconstrained = _unconstrained(model, values)
     points = as_points({own.name: draws for own, draws in unconstrained.items()})
 
-    fitted = PyMCModel(
-        model, {own: draws.shape[1:] for own, draws in unconstrained.items()}, named, points[0]
-    )
+    free = {own: draws.shape[1:] for own, draws in unconstrained.items()}
+    try:
+        fitted = PyMCModel(model, free, named, points[0])
+    except (ValueError, IndexError, AssertionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(
+            f"the model cannot be evaluated at these draws ({cause}). If pm.set_data changed its "
+            "data, set them back"
+        ) from error
     labeller = Labeller(model, {own: draws[0] for own, draws in values.items()}, columns)
     for name, variable in named.items():
         if is_vector(variable, fitted.shapes[name]):
