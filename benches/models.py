@@ -34,7 +34,7 @@ def published() -> Iterator[Speed]:
             result = fitted.score(fitted.posterior())
             seconds, errors = time.perf_counter() - start, real_models.errors(case, result)
             assert not result.flagged.any()
-            agree(errors.by_unit, 0, 0.25)
+            agree(np.abs(errors.by_unit).max(), 0, 0.25)
             accuracy = (
                 f"worst unit {np.abs(errors.by_unit).max():.2f}, sum {errors.by_unit.sum():+.2f}"
             )
