@@ -18,6 +18,11 @@ matplotlib.use("agg")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def skip_without_adapter(code):
+    if "from_pymc(" in code:
+        pytest.importorskip("pymc", "6")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     """Runs Python blocks in order, and the commands that read the example files."""
@@ -25,6 +30,7 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(), {}
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        skip_without_adapter(block)
         exec(block, namespace)
     for command, shown in re.findall(
         r"^(heldout .*examples/.*)\n(?:```\n\n```text\n([^`]*))?", text, re.MULTILINE
@@ -43,7 +49,8 @@ def test_docstrings():
     results = [
         doctest.testmod(importlib.import_module(name))
         for name in names
-        if not name.endswith("__main__")
+        # The PyMC adapter has no examples, and loads only with PyMC 6.
+        if not name.endswith("__main__") and ".pymc" not in name
     ]
     assert sum(result.attempted for result in results) > 20
     assert sum(result.failed for result in results) == 0
@@ -61,6 +68,7 @@ def test_the_reference_names_everything_public():
     ("name", "best"), [("pymc_model", "schools"), ("numpyro_model", "negative binomial")]
 )
 def test_sampler_examples(name, best):
+    skip_without_adapter((ROOT / "examples" / f"{name}.py").read_text())
     done = subprocess.run(
         [sys.executable, ROOT / "examples" / f"{name}.py"], capture_output=True, text=True
     )
