@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
@@ -170,7 +171,7 @@ def _prior_terms(site: Site, free: Foreign) -> Foreign:
     # `to_event` adds up terms that are independent, and the finer they are the better.
     fn = site["fn"]
     inner = fn.base_dist if isinstance(fn, dist.ExpandedDistribution) else fn
-    while isinstance(inner, dist.Independent) and jnp.ndim(site["scale"]) == 0:
+    while isinstance(inner, dist.Independent) and np.ndim(site["scale"]) == 0:
         fn = inner = inner.base_dist
     terms = _log_density(site, fn)
     jacobian = biject_to(fn.support).log_abs_det_jacobian(free, site["value"])
