@@ -1,7 +1,5 @@
 """`kfold`: an elpd from refits that each leave out a share of the units."""
 
-import pickle
-
 import numpy as np
 
 from .. import _core
@@ -13,7 +11,8 @@ from ..sources.source import held_out
 from .folds import folds_of
 from .jacobian import Jacobian
 from .ladder.repairs import Effort
-from .ladder.unseen import GIVEN, Progress, as_posterior, refits, resumed
+from .ladder.resuming import resumed
+from .ladder.unseen import GIVEN, Progress, as_posterior, refits
 
 
 def kfold(
@@ -69,9 +68,9 @@ def kfold(
     labels, fold_of = folds_of(folds, stratify, units, about, seed)
     unit_of = np.arange(units.n_obs) if units.unit_of is None else units.unit_of
 
-    asked, at_once = pickle.dumps(("kfold", units, fold_of, seed)), _core.thread_count(threads)
+    asked, at_once = ("kfold", units, fold_of, seed), _core.thread_count(threads)
     with (
-        resumed(posterior, asked, Progress(len(units), "kfold")) as done,
+        resumed(posterior, asked, lambda: Progress(len(units), "kfold")) as done,
         effort.progress("Folds", len(labels) - done.n_done, "folds") as advance,
     ):
         while next_folds := range(done.n_done, min(done.n_done + at_once, len(labels))):

@@ -1,6 +1,5 @@
 """`lfo`: an elpd for forecasts, each given only what came before it."""
 
-import pickle
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,7 +17,8 @@ from ..sources.description import Description
 from ..sources.roles import VarName
 from .jacobian import Jacobian
 from .ladder.repairs import Effort
-from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits, resumed
+from .ladder.resuming import resumed
+from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits
 
 LEAST_STEPS_AHEAD = 64
 """Weights seldom last until the data have doubled, so no more steps than that, or this, are
@@ -77,7 +77,7 @@ def lfo(
     jacobian, series = Jacobian.of(log_jacobian, about), _Series.of(about, time, start, horizon)
     units = series.units(about)
     with (
-        resumed(posterior, pickle.dumps(("lfo", units, seed)), Progress(len(units), "lfo")) as done,
+        resumed(posterior, ("lfo", units, seed), lambda: Progress(len(units), "lfo")) as done,
         effort.progress("Forecasts", len(units) - done.n_done, "steps") as advance,
     ):
         while done.n_done < len(units):

@@ -1,14 +1,11 @@
 """`LeaveOut`: the ladder for units that the posterior was fitted to, one left out at a time."""
 
 import math
-import pickle
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import _core
-from ..._base.core_results import Repair
 from ..._base.text import count, listing
 from ..._base.types import Flags, Floats, Indices
 from ...engine.job import Job
@@ -20,6 +17,7 @@ from ...sources.readers.memory import MemoryReader
 from ...sources.source import HeldOut
 from .ledger import Ledger
 from .repairs import Effort, Repairs
+from .resuming import resumed
 
 
 class Integrated(NamedTuple):
@@ -62,6 +60,7 @@ class LeaveOut:
         )
         self._own = self.ladder.own_parameters()
         self.ledger = Ledger(len(plan.units), posterior.n_draws)
+        self.repairs = Repairs(self.ladder, self.ledger)
 
     @property
     def has_own_parameters(self) -> bool:
@@ -106,8 +105,12 @@ class LeaveOut:
             lambda elpd: self.ladder.total(elpd, integrated.units, integrated.log_lik, threads)
         )
 
-    def repairs(self, on_repair: Callable[[int, Repair], None] | None = None) -> Repairs:
-        return Repairs(self.ladder, self.ledger, on_repair)
+    def report_on(self, error: BaseException) -> None:
+        vars(error)["partial"] = self.result()
+        error.add_note(
+            f"heldout kept {count(int(self.ledger.is_settled.sum()), 'finished unit')}: make the "
+            "same call to go on, or use this exception's `partial`."
+        )
 
     def result(self) -> Elpd:
         ledger, tails, is_estimated = self.ledger, self._tails, self._tails.r_eff is None
@@ -130,22 +133,12 @@ def repaired_loo(
     chunk_size: int | None,
 ) -> Elpd:
     tails = tails_for(posterior, plan, r_eff, tail_len)
-    asked = pickle.dumps(("loo", plan.units, tails, effort.seed))
-    leave_out: LeaveOut
-    if asked in posterior.unfinished:
-        leave_out, repairs = posterior.unfinished.pop(asked)
-    else:
+
+    def weighed() -> LeaveOut:
         leave_out = LeaveOut(posterior, plan, tails, effort)
         leave_out.weigh(leave_out.integrate(redraw=False), chunk_size)
-        repairs = leave_out.repairs()
-    try:
-        repairs.finish(effort)
-    except BaseException as error:
-        posterior.unfinished[asked] = (leave_out, repairs)
-        vars(error)["partial"] = leave_out.result()
-        error.add_note(
-            f"heldout kept {count(int(leave_out.ledger.is_settled.sum()), 'finished unit')}: make "
-            "the same call to go on, or use this exception's `partial`."
-        )
-        raise
+        return leave_out
+
+    with resumed(posterior, ("loo", plan.units, tails, effort.seed), weighed) as leave_out:
+        leave_out.repairs.finish(effort)
     return leave_out.result()

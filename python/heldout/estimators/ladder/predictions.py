@@ -190,5 +190,6 @@ def _own_predictions(
         columns.redone[unit] = _Redone(members, block[0][:, at], below_largest[counts])
 
     leave_out.weigh(integrated, weighting.chunk_size)
-    leave_out.repairs(redo).finish(effort)
+    leave_out.repairs.on_repair = redo
+    leave_out.repairs.finish(effort)
     return WeightedDraws(columns, values)

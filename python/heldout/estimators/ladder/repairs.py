@@ -34,13 +34,10 @@ class Effort:
 class Repairs:
     """It remembers what it has tried, so that after an interrupt it goes on from there."""
 
-    def __init__(
-        self,
-        ladder: _core.Ladder,
-        ledger: Ledger,
-        on_repair: Callable[[int, Repair], None] | None = None,
-    ) -> None:
-        self._ladder, self._ledger, self._on_repair = ladder, ledger, on_repair
+    def __init__(self, ladder: _core.Ladder, ledger: Ledger) -> None:
+        self._ladder, self._ledger = ladder, ledger
+        self.on_repair: Callable[[int, Repair], None] | None = None
+        """Is told of each repair that is kept."""
         self._was_matched, self._was_refitted = np.zeros((2, len(ledger.elpd)), bool)
 
     @property
@@ -82,6 +79,6 @@ class Repairs:
         self._was_refitted[unit] = True
 
     def _enter(self, unit: int, found: Repair, method: str) -> None:
-        if self._on_repair is not None:
-            self._on_repair(unit, found)
+        if self.on_repair is not None:
+            self.on_repair(unit, found)
         self._ledger.enter_repair(unit, found, method)

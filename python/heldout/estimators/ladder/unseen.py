@@ -1,7 +1,6 @@
 """Refits without many units at once, and the ladder for the units that they did not see."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -57,6 +56,10 @@ class Progress:
         self.fitted: list[int] = []
         self._n_repairing_refits = 0
 
+    def report_on(self, error: BaseException) -> None:
+        kept = count(len(self.fitted), "finished refit")
+        error.add_note(f"heldout kept {kept}: make the same call to go on.")
+
     def score(self, refit: Refit, unit_of: Indices, units: Indices, effort: Effort) -> None:
         """Enters `units`, which `unit_of` numbers from 0."""
         ladder, part = refit.ladder(unit_of, effort), Ledger(len(units), _core.REFIT_DRAWS)
@@ -92,18 +95,3 @@ def refits(
         )
         for own in sampled
     ]
-
-
-@contextmanager
-def resumed(posterior: Posterior, asked: bytes, fresh: Progress) -> Iterator[Progress]:
-    """The progress of an interrupted call that asked the same, or else `fresh`."""
-    progress: Progress = posterior.unfinished.pop(asked, fresh)
-    try:
-        yield progress
-    except BaseException as error:
-        posterior.unfinished[asked] = progress
-        error.add_note(
-            f"heldout kept {count(len(progress.fitted), 'finished refit')}: make the same call to "
-            "go on."
-        )
-        raise

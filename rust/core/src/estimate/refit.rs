@@ -16,7 +16,7 @@ use crate::runtime::memory::copied;
 use crate::{Result, Runner, invalid};
 
 /// A likelihood this many nats below the largest adds nothing to the mean, so it stands for -inf.
-const NEGLIGIBLE: f64 = 700.0;
+pub(crate) const NEGLIGIBLE: f64 = 700.0;
 
 /// One unit's score, and how far it can be trusted.
 #[derive(Clone, Copy, Debug)]

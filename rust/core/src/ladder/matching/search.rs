@@ -4,6 +4,7 @@ use faer::Mat;
 use fearless_simd::dispatch;
 
 use super::affine::{Affine, Moments};
+use crate::estimate::refit::NEGLIGIBLE;
 use crate::importance::psis::{Kernel, standard_log_weights};
 use crate::{Result, Runner};
 
@@ -16,8 +17,6 @@ const FAR_SHARE: f64 = 0.05;
 const LEAST_GAIN: f64 = 1.05;
 /// Each round tries every kind of step. A map that needs more is not near an affine one.
 const MAX_ROUNDS: usize = 8;
-/// A weight this many nats below the largest counts for nothing.
-const NEGLIGIBLE: f64 = 700.0;
 /// The share of the log weights that is clipped at each end, where a few could decide a mean.
 const CLIPPED_SHARE: f64 = 0.005;
 
