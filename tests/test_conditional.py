@@ -151,5 +151,16 @@ def test_a_model_with_one_observed_vector_is_split_unasked(process, df):
         without = [special.logsumexp(log_joint(group != own)) for own in np.unique(group)]
         result = heldout.loo(posterior, group=None if group.max() == 15 else group)
         assert_right(result, special.logsumexp(whole) - np.array(without))
-    with pytest.raises(ValueError, match="kfold cannot split"):
-        heldout.kfold(posterior)
+
+    def given(fitted, unit):
+        return special.logsumexp(log_joint(fitted | unit)) - special.logsumexp(log_joint(fitted))
+
+    pairs = np.arange(16) // 2
+    folds = heldout.kfold(posterior, 2, group=pairs)
+    wanted = [
+        given(folds.fold_i[pairs] != fold, pairs == at) for at, fold in enumerate(folds.fold_i)
+    ]
+    assert_right(folds, np.array(wanted))
+    time = np.arange(16)[::-1]
+    wanted = [given(time < at, (time == at) | (time == at + 1)) for at in range(8, 15)]
+    assert_right(heldout.lfo(posterior, start=8, horizon=2, time=time), np.array(wanted))

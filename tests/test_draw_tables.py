@@ -124,7 +124,6 @@ def test_a_long_table_has_groups_predictions_and_observed_values():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (ELEMENTS.assign(**{".log_weight": VALUES[:, 0]}), "weighted"),
         (ELEMENTS.assign(log_g__=VALUES[:, 0]), "approximate"),
         (PLAIN.assign(weight=np.exp(VALUES[:, 0])), "weighted"),
         (ELEMENTS.assign(warmup=np.arange(60) < 9), "warm-up"),
@@ -136,7 +135,7 @@ def test_a_long_table_has_groups_predictions_and_observed_values():
         (long().to_dataframe().iloc[1:], "from 3 to 4"),
         (ELEMENTS.assign(mu=0.1, **CHAINS).melt(list(CHAINS)), "names several variables"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_what_is_not_a_plain_draw_is_refused(table, message):
     with pytest.raises(ValueError, match=message):

@@ -42,21 +42,20 @@ def test_comparison_and_pit():
         label.get_text() for label in drawn(ho.plots.plot_compare, table).get_yticklabels()
     ] == ["b", "a", "c (-inf)"]
     curve = drawn(ho.plots.plot_pit, [0.1, 0.2, 0.3, 0.4]).lines[-1]
-    assert curve.get_ydata()[500] == 0.5
+    assert np.interp(0.5, *curve.get_data()) == 0.5
 
 
-@pytest.mark.parametrize(("n_groups", "size", "tau"), [(15, 40, 1.5), (30, 10, 0.5), (60, 5, 0.0)])
-def test_the_pit_band_covers_calibrated_groups(n_groups, size, tau):
-    rng, group = np.random.default_rng(0), np.repeat(np.arange(n_groups), size)
-    eta, axes, n_outside = np.zeros((200, len(group))), drawn(ho.plots.plot_pit, [0.5]), 0
-    for seed in range(100):
-        y = rng.normal(0, tau, n_groups)[group] + rng.normal(size=len(group))
-        source = ho.integrated_log_lik("normal", y, eta, tau=tau, sigma=1, group=group)
-        ho.plots.plot_pit(ho.loo_pit(None, y, source, seed=seed), ax=axes)
-        limit = axes.collections[-1].get_paths()[0].vertices[:, 1].max()
-        n_outside += np.abs(axes.lines[-1].get_ydata()).max() > limit
-        assert limit < 1.4 / np.sqrt(n_groups)
-    assert n_outside <= 10  # Of 100 at 5%, more has a probability of 0.011.
+def test_the_pit_plot_marks_a_tail_and_a_measure_is_named():
+    values = np.append(np.linspace(0.002, 0.998, 240), [0.999999] * 10)
+    assert drawn(ho.plots.plot_pit, values).lines[1].get_xdata().min() > 0.95
+    rng = np.random.default_rng(0)
+    errors = {
+        name: ho.predictive_error(rng.normal(0, sd, (99, 5)), np.arange(5), np.zeros((99, 5)))
+        for name, sd in (("a", 1), ("b", 2))
+    }
+    assert (
+        "crps diff" in drawn(ho.plots.plot_compare, ho.compare(errors, measure="crps")).get_xlabel()
+    )
 
 
 def test_network_plots():

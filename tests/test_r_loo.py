@@ -51,3 +51,18 @@ def test_expectations(kind):
     probs = [0.1, 0.9] if kind == "quantile" else None
     got = ho.expectation(MODELS["slope"], MODELS["slope"], kind=kind, probs=probs)
     assert_fields(got, R["expectations"][kind])
+
+
+@pytest.mark.usefixtures("simd_level")
+def test_an_approximate_posterior():
+    flat = np.load(MODELS["flat"])["log_lik"].astype(float)
+    assert_fields(ho.loo(MODELS["slope"], log_weights=flat[..., 0] - flat[..., 1]), R["weighted"])
+
+
+def test_subsamples():
+    results = {name: ho.loo(path, subsample=R["sampled"]) for name, path in MODELS.items()}
+    for name, want in R["subsamples"].items():
+        assert_fields(results[name], want)
+    table, want = ho.compare(results), dict(R["paired"])
+    assert table.names.tolist() == want.pop("names")
+    assert_fields(table, want)

@@ -170,10 +170,9 @@ def test_generated_quantities_whose_fit_is_gone(tmp_path):
     assert ho.loo(ho.read(path, fit=moved)).elpd == ho.loo(moved).elpd
 
 
-@pytest.mark.parametrize("method", ["variational", "pathfinder", "laplace", "optimize"])
-def test_generated_quantities_of_an_approximation_are_refused(tmp_path, method):
-    (tmp_path / "fit.csv").write_text(stan_text(GENERATED, f"method = {method}"))
-    with pytest.raises(ValueError, match=f"method={method}"):
+def test_generated_quantities_of_a_single_point_are_refused(tmp_path):
+    (tmp_path / "fit.csv").write_text(stan_text(GENERATED, "method = optimize"))
+    with pytest.raises(ValueError, match="method=optimize"):
         ho.loo(write_generated(tmp_path, "fit.csv"))
 
 
@@ -190,8 +189,6 @@ def test_a_fit_object_knows_its_own_fit(tmp_path):
 
     path = write_generated(tmp_path, "gone.csv")
     assert ho.loo(generated(Sample)).elpd == ho.loo(DRAWS[0]).elpd
-    with pytest.raises(ValueError, match="CmdStanPathfinder"):
-        ho.loo(generated(cmdstanpy.CmdStanPathfinder))
 
 
 def test_compressed_chains(tmp_path):

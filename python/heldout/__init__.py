@@ -9,10 +9,12 @@ from ._core import __version__, simd_level
 if TYPE_CHECKING:
     from . import arviz as arviz
     from . import plots as plots
-    from .comparison import Comparison, compare, stacking_weights
+    from .comparison import Comparison, MeasureComparison, compare, stacking_weights
+    from .estimators.calibration import Uniformity, pit_uniformity
     from .estimators.criteria import Criteria, criteria
     from .estimators.efficiency import relative_eff
     from .estimators.expectations import expectation, loo_pit, predictive_error
+    from .estimators.influence import Influence, influence
     from .estimators.kfold import kfold
     from .estimators.lfo import lfo
     from .estimators.loo import loo, waic
@@ -35,7 +37,7 @@ else:
     def __getattr__(name):
         """Each name loads on first use, so that a program pays only for what it calls."""
         match name:
-            case "Comparison" | "compare" | "stacking_weights":
+            case "Comparison" | "MeasureComparison" | "compare" | "stacking_weights":
                 import heldout.comparison as home
             case "Criteria" | "criteria":
                 import heldout.estimators.criteria as home
@@ -43,6 +45,10 @@ else:
                 import heldout.estimators.efficiency as home
             case "expectation" | "loo_pit" | "predictive_error":
                 import heldout.estimators.expectations as home
+            case "Uniformity" | "pit_uniformity":
+                import heldout.estimators.calibration as home
+            case "Influence" | "influence":
+                import heldout.estimators.influence as home
             case "kfold":
                 import heldout.estimators.kfold as home
             case "lfo":
@@ -97,7 +103,9 @@ __all__ = [
     "Elpd",
     "Expectation",
     "GaussianModel",
+    "Influence",
     "LogLik",
+    "MeasureComparison",
     "Network",
     "NetworkFit",
     "Posterior",
@@ -105,6 +113,7 @@ __all__ = [
     "Psis",
     "ReliabilityWarning",
     "Source",
+    "Uniformity",
     "Units",
     "__version__",
     "compare",
@@ -113,11 +122,13 @@ __all__ = [
     "expectation",
     "from_numpyro",
     "from_pymc",
+    "influence",
     "integrated_log_lik",
     "kfold",
     "lfo",
     "loo",
     "loo_pit",
+    "pit_uniformity",
     "predictive_error",
     "psis",
     "read",

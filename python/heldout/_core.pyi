@@ -13,6 +13,7 @@ from ._base.core_results import (
     Stacked,
     Summaries,
     Total,
+    Uniformity,
     Unseen,
     WeightDiagnostics,
     WeightedDensities,
@@ -25,6 +26,7 @@ __all__ = [
     "MAX_K_THRESHOLD",
     "MAX_OBSERVATIONS",
     "MAX_PARAMETERS",
+    "MIN_CHAIN_LEN",
     "REFIT_DRAWS",
     "STATUS_NAMES",
     "STUDY_DESIGN",
@@ -32,12 +34,15 @@ __all__ = [
     "ContinuousNetwork",
     "CountNetwork",
     "Dependence",
+    "DrawWeights",
     "Fit",
     "GaussianDraws",
     "GaussianSolver",
     "GaussianUnits",
     "GroupSums",
     "Ladder",
+    "MixtureWeights",
+    "Parameters",
     "Scorer",
     "TailRule",
     "TextTable",
@@ -55,6 +60,7 @@ __all__ = [
     "log_weights",
     "min_effective_draws",
     "parse_stan_rows",
+    "pit_uniformity",
     "predict_new_groups",
     "pseudo_bma",
     "relative_eff",
@@ -63,12 +69,15 @@ __all__ = [
     "simd_level",
     "simd_levels",
     "stack",
+    "staged_log_lik",
     "study_network",
     "study_replicates",
+    "subsampled_total",
     "sum_and_se",
     "summarise",
     "thread_count",
     "unidentified_coefficient",
+    "usual_tail_len",
 ]
 
 __version__: str
@@ -78,6 +87,7 @@ MAX_DRAWS: int
 MAX_K_THRESHOLD: float
 MAX_OBSERVATIONS: int
 MAX_PARAMETERS: int
+MIN_CHAIN_LEN: int
 REFIT_DRAWS: int
 STUDY_DESIGN: _StudyDesign
 STUDY_ESTIMATORS: list[_StudyEstimator]
@@ -87,6 +97,19 @@ def simd_levels() -> list[str]: ...
 def thread_count(threads: int | None) -> int: ...
 def k_threshold(n_draws: int) -> float: ...
 def min_effective_draws(n_draws: int) -> float: ...
+def usual_tail_len(n_draws: int) -> int: ...
+
+@final
+class DrawWeights:
+    def __new__(cls, log_weights: Floats, is_smoothed: bool) -> DrawWeights: ...
+    @property
+    def pareto_k(self) -> float: ...
+
+@final
+class MixtureWeights:
+    def __new__(cls, n_draws: int) -> MixtureWeights: ...
+    def push(self, block: Array) -> None: ...
+    def log_weights(self) -> Floats: ...
 
 @final
 class TailRule:
@@ -99,6 +122,7 @@ class TailRule:
         n_chains: int,
         tail_len: int | None,
         drop_ties: bool,
+        draw_weights: DrawWeights | None,
     ) -> TailRule: ...
 
 @final
@@ -140,6 +164,7 @@ def relative_eff(
 ) -> Floats: ...
 def score_refit(log_lik: Floats) -> RefitScore: ...
 def sum_and_se(values: Floats, overlap: int = 0) -> tuple[float, float]: ...
+def subsampled_total(values: Floats, surrogate: Floats) -> tuple[float, float, float]: ...
 def stack(elpd: Floats, threads: int | None) -> Stacked: ...
 def pseudo_bma(elpd: Floats, replicates: int, seed: int, threads: int | None) -> Floats: ...
 
@@ -162,6 +187,20 @@ def summarise(
     seed: int,
     threads: int | None,
 ) -> Summaries: ...
+def pit_uniformity(
+    values: Floats, n_independent: int, resolution: float, threads: int | None
+) -> Uniformity: ...
+
+@final
+class Parameters:
+    def __new__(cls, draws: Floats, tail: TailRule) -> Parameters: ...
+    @property
+    def means(self) -> list[float]: ...
+    @property
+    def sds(self) -> list[float]: ...
+    def influence(
+        self, log_lik: Array, *, first: int, tail: TailRule, threads: int | None
+    ) -> Summaries: ...
 
 @final
 class Fit:
@@ -202,6 +241,9 @@ def conditional_log_lik(
     block_of: Indices,
     threads: int | None,
 ) -> Conditionals: ...
+def staged_log_lik(
+    residuals: Floats, roots: Floats, *, degrees: Floats, block_of: Indices, stage_of: Indices
+) -> Floats: ...
 
 @final
 class GaussianUnits: ...

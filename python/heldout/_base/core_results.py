@@ -42,6 +42,16 @@ class Summaries(TypedDict):
     unmixed: Flags
 
 
+class Uniformity(TypedDict):
+    """Each array has an entry for each point of `grid`."""
+
+    p_value: float
+    grid: Floats
+    below: Floats
+    lower: Floats
+    upper: Floats
+
+
 class RefitScore(TypedDict):
     elpd: float
     mcse: float

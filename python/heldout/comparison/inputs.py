@@ -1,15 +1,17 @@
 """Whatever stands for a model in `compare`, as an `Elpd`."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from .._base import extras
-from .._base.types import Foreign
+from .._base.types import Array, Foreign
 from ..estimators.criteria import Criteria
+from ..estimators.weighted import PredictiveError
 from ..results.axis_pairing import Rules
 from ..results.elpd import Elpd
 from ..results.labelled import draw_dimensions
@@ -27,7 +29,7 @@ class CrossValidated(Protocol):
     def leave_out(self, *, threads: int | None = None) -> Elpd: ...
 
 
-Model: TypeAlias = Elpd | Criteria | CrossValidated | DrawsLike
+Model: TypeAlias = Elpd | PredictiveError | Criteria | CrossValidated | DrawsLike
 
 
 def holds_draws(value: Foreign) -> bool:
@@ -39,20 +41,34 @@ def holds_draws(value: Foreign) -> bool:
     )
 
 
+@contextmanager
+def naming_the_model(name: Hashable, wanted: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"model {name!r} must be {wanted}: {error}") from None
+
+
+def quietly() -> AbstractContextManager[object]:
+    """For scoring a model whose concerns the table will state."""
+    return warnings.catch_warnings(action="ignore", category=ReliabilityWarning)
+
+
+def name_array(names: Sequence[Hashable]) -> Array:
+    array = np.fromiter(names, object, len(names))
+    return array.astype(str) if all(isinstance(name, str) for name in names) else array
+
+
 def as_results(
     models: Mapping[Hashable, Foreign], loo: Callable[[DrawsLike], Elpd], threads: int | None
 ) -> dict[Hashable, Elpd]:
     results, unit_unknown = {}, []
     for name, value in models.items():
-        try:
+        with naming_the_model(name, "a result, a log-likelihood or its elpd per unit"):
             if (result := _own_result(value, loo, threads)) is None:
                 result = _from_elsewhere(value)
                 unit_unknown.append(name)
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(
-                f"model {name!r} must be a result, a log-likelihood or its elpd per unit: {error}"
-            ) from None
         results[name] = result
     known = [result for name, result in results.items() if name not in unit_unknown]
     for name in unit_unknown if known else ():
@@ -65,6 +81,8 @@ def _own_result(
 ) -> Elpd | None:
     if isinstance(value, Elpd):
         return value
+    if isinstance(value, PredictiveError):
+        raise TypeError('predictions have no elpd, so choose a measure, as in measure="rmse"')
     if isinstance(value, Criteria):
         if (result := value.loo_result or value.waic_result) is None:
             raise ValueError("DIC has no value per unit")
@@ -73,8 +91,7 @@ def _own_result(
     is_cross_validated = hasattr(type(value), "leave_out")
     if not (is_cross_validated or holds_draws(value)):
         return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ReliabilityWarning)  # The table states every concern.
+    with quietly():
         return value.leave_out(threads=threads) if is_cross_validated else loo(value)
 
 

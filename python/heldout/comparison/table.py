@@ -9,7 +9,7 @@ from .._base.formats import FORMAT_VERSION, Versioned, jsonable, public
 from .._base.text import Part, Summarised, Table, count, number
 from .._base.types import Array, Floats, Foreign, Json
 
-_NUMBERS = ("elpd", "se", "elpd_diff", "se_diff", "p_worse", "weight")
+_NUMBERS = ("elpd", "se", "elpd_diff", "se_diff", "subsampling_se_diff", "p_worse", "weight")
 _DESCRIPTION = ("weights_method", "stacking_gap", "methods", "n_flagged", "unit", "cautions")
 
 
@@ -41,6 +41,9 @@ class Comparison(Versioned, Summarised):
     cautions: tuple[str, ...]
     n_refitted: Array | None = None
     """How many of each model's units were scored by a refit. None if that was not stored."""
+    subsampling_se_diff: Floats | None = None
+    """With subsamples, how far `elpd_diff` may be from its value for all the units. `labels` and
+    `elpd_i` then have the units that every model scored."""
 
     def _numbers(self) -> dict[str, Array]:
         return {name: values for name in _NUMBERS if (values := getattr(self, name)) is not None}
@@ -67,7 +70,10 @@ class Comparison(Versioned, Summarised):
             [str(name), self._method(at), *(number(values[at]) for values in columns.values())]
             for at, name in enumerate(self.names)
         ]
-        heading = f"Comparison on {count(len(self.labels), 'unit')}. Held-out unit: {self.unit}."
+        sample = "" if self.subsampling_se_diff is None else "a shared subsample of "
+        heading = (
+            f"Comparison on {sample}{count(len(self.labels), 'unit')}. Held-out unit: {self.unit}."
+        )
         weights = f" Weights: {self.weights_method}." if self.weights_method else ""
         table = Table(["model", "method", *columns], rows, text_columns=2)
         return [heading + weights, table, *self.cautions]

@@ -1,10 +1,14 @@
 """Weights for averaging models' predictions."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
+
+import numpy as np
 
 from .. import _core
 from .._base.arguments import floats, one_of, seed_value, whole_number
 from .._base.types import Floats, Numbers
+from .subsamples import Paired
 
 WEIGHTS = ("stacking", "pseudo-bma", "pseudo-bma+")
 MAX_REPLICATES = 10**7
@@ -40,20 +44,26 @@ def weights_method(name: str | None) -> str | None:
 
 
 class Weights(NamedTuple):
+    method: str | None
     values: Floats | None = None
     stacking_gap: float | None = None
 
 
 def weigh(
-    elpd_i: Floats, method: str | None, n_bootstrap: int, seed: int, threads: int | None
+    method: str | None,
+    n_bootstrap: int,
+    seed: int,
+    threads: int | None,
+    paired: Paired,
+    names: list[Hashable],
 ) -> Weights:
-    """`elpd_i` is units x models."""
     if method is None:
-        return Weights()
+        return Weights(method)
     if method == "stacking":
-        stacked = _core.stack(elpd_i, threads)
-        return Weights(stacked["weights"], stacked["gap"])
+        stacked = _core.stack(np.array([paired.values(name) for name in names]).T, threads)
+        return Weights(method, stacked["weights"], stacked["gap"])
     replicates = 0
     if method == "pseudo-bma+":
         replicates = whole_number("n_bootstrap", n_bootstrap, 1, MAX_REPLICATES)
-    return Weights(_core.pseudo_bma(elpd_i, replicates, seed_value(seed), threads))
+    elpd_i = np.array([paired.standing_for_all(name) for name in names]).T
+    return Weights(method, _core.pseudo_bma(elpd_i, replicates, seed_value(seed), threads))

@@ -44,17 +44,18 @@ class Scan(NamedTuple):
         return self._checked_for_transposition(
             Elpd(
                 self.held_out.units,
-                _overall(method),
+                "mixture" if tails.is_mixture else _overall(method),
                 scores["elpd_loo"],
                 p_i=scores["p_loo"],
                 mcse_i=scores["mcse"],
-                pareto_k=scores["pareto_k"],
+                pareto_k=None if tails.is_mixture else scores["pareto_k"],
+                approximation_k=tails.approximation_k,
                 n_eff=scores["n_eff"],
                 n_draws=self.source.n_draws,
                 r_eff=scores["r_eff"] if is_estimated else tails.r_eff,
                 r_eff_estimated=is_estimated,
-                status_codes=scores["status"],
-                unit_methods=None if isinstance(method, str) else method,
+                status_codes=None if tails.is_mixture else scores["status"],
+                unit_methods=None if isinstance(method, str) or tails.is_mixture else method,
                 unmixed=unless_none(scores["unmixed"]),
                 cautions=(
                     *self.source.description.cautions,
@@ -65,7 +66,7 @@ class Scan(NamedTuple):
         )
 
     def waic(self) -> Elpd:
-        scores = self.scores
+        scores, tails = self.scores, self.job.tails
         return self._checked_for_transposition(
             Elpd(
                 self.held_out.units,
@@ -74,7 +75,8 @@ class Scan(NamedTuple):
                 p_i=scores["p_waic"],
                 n_draws=self.source.n_draws,
                 unmixed=unless_none(scores["unmixed"]),
-                cautions=self.source.description.cautions,
+                approximation_k=tails.approximation_k,
+                cautions=(*self.source.description.cautions, *tails.cautions(self.source.n_draws)),
             )
         )
 

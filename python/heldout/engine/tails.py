@@ -10,6 +10,7 @@ from .._base.types import Floats, Indices, Numbers
 from ..results.alignment import aligned_numbers, is_scalar
 from ..results.layout import Layout
 from ..sources.description import Description
+from ..sources.weights import Weights
 
 REff: TypeAlias = Numbers | Literal["auto"]
 
@@ -22,10 +23,21 @@ class Tails(NamedTuple):
     n_chains: int = 1
     tail_len: int | None = None
     drop_ties: bool = False
+    weights: Weights | None = None
+    """The draws' own."""
 
     @classmethod
     def of(
         cls, about: Description, units: Layout, r_eff: REff = 1.0, tail_len: int | None = None
+    ) -> "Tails":
+        weights = about.draws.weights
+        if weights is not None and weights.refusal is not None:
+            raise ValueError(weights.refusal)
+        return cls._of_efficiency(about, units, r_eff, tail_len)._replace(weights=weights)
+
+    @classmethod
+    def _of_efficiency(
+        cls, about: Description, units: Layout, r_eff: REff, tail_len: int | None
     ) -> "Tails":
         if tail_len is not None:
             tail_len = whole_number("tail_len", tail_len, 0)
@@ -62,9 +74,43 @@ class Tails(NamedTuple):
             n_chains=self.n_chains,
             tail_len=self.tail_len,
             drop_ties=self.drop_ties,
+            draw_weights=self._draw_weights(),
         )
 
+    def _draw_weights(self) -> _core.DrawWeights | None:
+        if self.weights is None or self.weights.log is None:
+            return None
+        # A mixture's ratios are bounded, so smoothing would only bias them.
+        return _core.DrawWeights(self.weights.log, not self.weights.is_mixture)
+
+    @property
+    def is_mixture(self) -> bool:
+        return self.weights is not None and self.weights.is_mixture
+
+    @property
+    def approximation_k(self) -> float | None:
+        """The Pareto k of the draws' own weights."""
+        weights = None if self.is_mixture else self._draw_weights()
+        return None if weights is None else weights.pareto_k
+
     def cautions(self, n_draws: int) -> tuple[str, ...]:
+        return (*self._weight_cautions(n_draws), *self._efficiency_cautions(n_draws))
+
+    def _weight_cautions(self, n_draws: int) -> tuple[str, ...]:
+        if self.weights is None:
+            return ()
+        if self.weights.doubt is not None:
+            return (self.weights.doubt,)
+        k, threshold = self.approximation_k, _core.k_threshold(n_draws)
+        if k is None or not k > threshold:
+            return ()
+        return (
+            f"The draws' own weights have a Pareto k of {k:.2f}, above {threshold:.2f}: the "
+            "approximation is too far from the posterior for weights to correct it, so no unit is "
+            "reliable. Use a better one, or sample the model.",
+        )
+
+    def _efficiency_cautions(self, n_draws: int) -> tuple[str, ...]:
         """An estimated r_eff flags its own units. One that is given may be a mere assumption."""
         if self.r_eff is None or (isinstance(self.r_eff, float) and self.r_eff >= 1):
             return ()

@@ -14,11 +14,11 @@ from ..results.labels import Mismatch
 from ..results.layout import Layout
 from ..results.units import Units, last_members
 from ..sources.draws import pair_draws
-from ..sources.readers.composed import selected
-from ..sources.readers.reader import BLOCK_CELLS
+from ..sources.readers.reader import BLOCK_CELLS, selected
 from ..sources.source import Source, held_out
 from .observed import Outcome
 from .tails import REff, Tails
+from .unit_blocks import group_sums
 
 _RULES = Rules(surplus=True)
 
@@ -58,13 +58,13 @@ class WeightedColumns:
         chunk_size: int | None,
         threads: int | None,
     ) -> None:
-        self.units, self._log_lik, self._group_of, _ = held_out(source, group)
+        self.units, self._log_lik, self._group_of, *_ = held_out(source, group)
         self.is_new_group = bool(source.description.effects)
         """Whether the weights are for groups whose own effects are drawn anew."""
         self._tails = Tails.of(source.description, self.units.layout, r_eff)
         self._tails.rule(source.n_draws, len(self.units))  # Checks r_eff as a whole.
         self.cautions = (*source.description.cautions, *self._tails.cautions(source.n_draws))
-        draws = _pair_draws(source, x)
+        draws = draws_of_x(source, x)
         self.layout, pairing = _pair_columns(self.units, x)
         """Of the columns of x, once they are in the order of the log-likelihood."""
         self.unit_of = self.units.unit_of if self.layout is self.units.observations else None
@@ -140,15 +140,11 @@ class WeightedColumns:
             yield _Span(columns, GroupColumns(sums, unit_of[columns]), unit_of[columns])
 
     def _sums(self, stretch: slice, group_of: Indices) -> Floats:
-        adder = _core.GroupSums(self.n_draws, group_of)
-        sums = np.empty((group_of.max() + 1, self.n_draws))
-        for columns in self._log_lik.spans(self._width, stretch):
-            block = self._log_lik.block(columns, self._threads)
-            adder.push(block, columns.start, sums, self._threads)
-        return sums
+        return group_sums(self._log_lik, stretch, group_of, self._width, self._threads)
 
 
-def _pair_draws(source: Source, x: Source) -> Indices | None:
+def draws_of_x(source: Source, x: Source) -> Indices | None:
+    """For each draw of the log-likelihood, its position in x."""
     try:
         return pair_draws(source.description.draws, x.description.draws)
     except Mismatch as mismatch:

@@ -22,7 +22,7 @@ from ..results.labels import plain_values
 from ..results.reliability import warn_unreliable
 from ..sources.inputs import DrawsLike, as_source
 from ..sources.roles import LOG_LIK, Request, VarName
-from ..sources.source import Source, held_out
+from ..sources.source import Source, held_out, weighted
 
 ALL_CRITERIA = ("waic", "loo", "cpo", "lpml", "dic")
 _SHOWN = (
@@ -101,6 +101,7 @@ def criteria(
     *,
     loglik_at_mean: Numbers | None = None,
     group: Group = None,
+    log_weights: Numbers | None = None,
     chunk_size: int | None = None,
     pointwise: bool = False,
     r_eff: REff = 1.0,
@@ -138,6 +139,7 @@ def criteria(
     if not wanted:
         raise ValueError(f"criteria is empty; choose from {', '.join(ALL_CRITERIA)}")
     source = as_source(log_lik, Request(LOG_LIK, var_name, threads=threads))
+    source = weighted(source, log_weights)
     dhat = _deviance_at_mean(loglik_at_mean, source)
     plan, needs_loo = held_out(source, group), not wanted.isdisjoint({"loo", "cpo", "lpml"})
     tails = Tails.of(source.description, plan.units.layout, r_eff if needs_loo else 1.0, tail_len)
@@ -161,7 +163,11 @@ def criteria(
         found.fields["pointwise"] = {
             "label": plan.units.layout.labels_or_positions
         } | found.per_unit
-    warn_unreliable(*dict.fromkeys([*source.description.cautions, *found.concerns]))
+    warn_unreliable(
+        *dict.fromkeys(
+            [*source.description.cautions, *tails.cautions(source.n_draws), *found.concerns]
+        )
+    )
     return Criteria(source.n_draws, plan.units.n_obs, len(plan.units), **found.fields)
 
 
@@ -179,7 +185,8 @@ def _mean_deviance(scanned: Scan, threads: int | None) -> float:
     joint, group_of = reader.by_unit(np.zeros(reader.n_columns, np.intp))
     if joint is not reader:
         # Each column is a density given the others, and those do not add up to the likelihood.
-        means = score_columns(joint, group_of, Job(Tails(), mean=True), None, threads)["mean"]
+        job = Job(Tails(weights=scanned.job.tails.weights), mean=True)
+        means = score_columns(joint, group_of, job, None, threads)["mean"]
     total, _ = _core.sum_and_se(means)
     return -2 * total
 

@@ -1,17 +1,16 @@
 """Predictions for each unit from the posterior without it: expectations, LOO-PIT and errors."""
 
-import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from .. import _core
 from .._base.arguments import floats, one_of, require_all, seed_value
 from .._base.extras import is_posterior
-from .._base.types import Floats, Group, Indices, Numbers
+from .._base.types import Group, Numbers
 from ..engine.tails import REff
 from ..sources.inputs import DrawsLike, ObservedLike
 from ..sources.roles import VarName
+from .measures import MEASURES, Predictions, mean_and_se
 from .weighted import Expectation, PredictiveError
 from .weighted_draws import WeightedDraws, Weighting
 
@@ -25,6 +24,7 @@ def expectation(
     kind: Literal["mean", "variance", "sd", "quantile"] = "mean",
     probs: Numbers | None = None,
     group: Group = None,
+    log_weights: Numbers | None = None,
     seed: int = 0,
     check_x: bool = True,
     max_refits: int | None = None,
@@ -74,7 +74,9 @@ def expectation(
     require_all("probs", given, (given >= 0) & (given <= 1), "between 0 and 1")
     if kind == "quantile" and not given.size:
         raise ValueError("probs is empty")
-    weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
+    weighting = Weighting(
+        group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads, log_weights
+    )
     draws = _prepared(weighting, x, log_lik, None, max_refits, progress, needs_y=False)
     summary = "variance" if kind == "sd" else kind
     found = draws.columns.summarise(summary, probabilities=given.ravel())
@@ -89,6 +91,7 @@ def loo_pit(
     log_lik: DrawsLike | None = None,
     *,
     group: Group = None,
+    log_weights: Numbers | None = None,
     seed: int = 0,
     check_x: bool = True,
     max_refits: int | None = None,
@@ -129,7 +132,9 @@ def loo_pit(
     ----------
     Czado, Gneiting and Held (2009). Predictive model assessment for count data. Biometrics 65.
     """
-    weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
+    weighting = Weighting(
+        group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads, log_weights
+    )
     draws = _prepared(weighting, x, log_lik, y, max_refits, progress, needs_y=True)
     found = draws.columns.summarise("pit", y=draws.y, seed=weighting.seed)
     return Expectation(**vars(draws.diagnosed(found)), kind="PIT", value=found.values[0])
@@ -141,6 +146,7 @@ def predictive_error(
     log_lik: DrawsLike | None = None,
     *,
     group: Group = None,
+    log_weights: Numbers | None = None,
     seed: int = 0,
     check_x: bool = True,
     max_refits: int | None = None,
@@ -150,9 +156,10 @@ def predictive_error(
     chunk_size: int | None = None,
     threads: int | None = None,
 ) -> PredictiveError:
-    """RMSE, MAE and CRPS of the leave-out predictions of `y`, from posterior predictive draws `x`.
+    """How well `y` is predicted when it is left out, from posterior predictive draws `x`.
 
-    Arguments are as for `loo_pit`.
+    It gives the RMSE, MAE, CRPS, scaled CRPS and R2, and for an outcome of 0 and 1 the accuracy and
+    Brier score. Arguments are as for `loo_pit`.
 
     Returns
     -------
@@ -164,28 +171,31 @@ def predictive_error(
     ----------
     Gneiting and Raftery (2007). Strictly proper scoring rules, prediction, and estimation. Journal
     of the American Statistical Association 102.
+
+    Bolin and Wallin (2023). Local scale invariance and robustness of proper scoring rules.
+    Statistical Science 38.
     """
-    weighting = Weighting(group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads)
+    weighting = Weighting(
+        group, seed_value(seed), check_x, r_eff, var_name, chunk_size, threads, log_weights
+    )
     draws = _prepared(weighting, x, log_lik, y, max_refits, progress, needs_y=True)
     # Under a log link, a new group's effect can give its predictions too heavy a tail to average.
     summary = "diagnosed_crps" if draws.columns.is_new_group else "crps"
     found = draws.columns.summarise(summary, y=draws.y)
-    prediction, crps_i = found.values
-    errors, unit_of = prediction - draws.y, draws.columns.unit_of
-    squared = _mean_error(errors**2, unit_of)
-    absolute = _mean_error(np.abs(errors), unit_of)
-    crps = _mean_error(crps_i, unit_of)
-    rmse = math.sqrt(squared.mean)
+    assert draws.y is not None
+    predictions = Predictions(draws.y.copy(), *found.values)
+    measured: dict[str, Any] = {}
+    for name, measure in MEASURES.items():
+        if (terms := measure.terms(predictions)) is not None:
+            measured[name], measured[f"se_{name}"] = mean_and_se(terms, draws.columns.unit_of)
     return PredictiveError(
         **vars(draws.diagnosed(found)),
-        rmse=rmse,
-        se_rmse=squared.se / (2 * rmse) if rmse else squared.se,  # The delta method.
-        mae=absolute.mean,
-        se_mae=absolute.se,
-        crps=crps.mean,
-        se_crps=crps.se,
-        prediction=prediction,
-        crps_i=crps_i,
+        **measured,
+        prediction=predictions.mean,
+        crps_i=predictions.crps,
+        y=predictions.y,
+        spread_i=predictions.spread,
+        units=draws.columns.units,
     )
 
 
@@ -212,15 +222,3 @@ def _prepared(
     if needs_y and y is None:
         raise TypeError("y must be the observed values, got None")
     return weighting.prepare(x, log_lik, y)
-
-
-class _MeanError(NamedTuple):
-    mean: float
-    se: float
-
-
-def _mean_error(errors: Floats, unit_of: Indices | None) -> _MeanError:
-    mean = float(errors.mean())
-    by_unit = errors if unit_of is None else np.bincount(unit_of, errors - mean).astype(float)
-    _, se_of_sum = _core.sum_and_se(by_unit)
-    return _MeanError(mean, se_of_sum / len(errors))

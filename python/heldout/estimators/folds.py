@@ -7,8 +7,7 @@ import numpy as np
 
 from .._base.arguments import whole_number
 from .._base.types import Array, Group, Indices
-from ..results.labels import encode
-from ..results.units import Units
+from ..results.units import Units, shuffled_ranks
 from ..sources.description import Description
 
 
@@ -67,10 +66,7 @@ def _by_unit(name: str, labels: Group, units: Units, about: Description) -> Fold
 
 def _dealt(units: Units, strata: Indices, n_folds: int, seed: int) -> Indices:
     """Shuffled, and dealt round stratum by stratum, so that folds differ by at most one in each."""
-    # Shuffling in the order of the labels gives two models the same folds however their rows lie.
-    rank = encode(units.layout.labels_or_positions, "label", units.noun)[1]
-    place = np.argsort(np.argsort(rank, kind="stable"))
-    shuffled = np.random.default_rng(seed).permutation(len(units))[place]
+    shuffled = shuffled_ranks(units, seed)
     fold_of = np.empty(len(units), np.intp)
     fold_of[np.lexsort([shuffled, strata])] = np.arange(len(units)) % n_folds
     return fold_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arguments import finite
-from .._base.types import Floats, Numbers
+from .._base.types import Floats, Indices, Numbers
 from ..results.alignment import aligned_numbers
 from ..results.elpd import Elpd
 from ..sources.description import Description
@@ -21,9 +21,12 @@ class Jacobian(NamedTuple):
     def of(cls, given: Numbers | None, about: Description) -> "Jacobian":
         if given is None:
             return cls(None)
-        closed = given if about.gaps is None else about.gaps.closed("log_jacobian", given)
+        closed = about.without_gaps("log_jacobian", given)
         values = aligned_numbers("log_jacobian", closed, about.observations, scalar=True)
         return cls(finite("log_jacobian", values, "observation"))
+
+    def of_some(self, observations: Indices) -> "Jacobian":
+        return self if self.by_observation is None else Jacobian(self.by_observation[observations])
 
     def applied(self, result: Elpd) -> Elpd:
         if self.by_observation is None:
@@ -34,4 +37,9 @@ class Jacobian(NamedTuple):
                 units.unit_of, terms if units.rows is None else terms[units.rows]
             ).astype(float)
         # The values that the model saw are no longer the ones that are scored.
-        return replace(result, elpd_i=result.elpd_i + terms, units=replace(units, fingerprint=None))
+        moved = replace(
+            result, elpd_i=result.elpd_i + terms, units=replace(units, fingerprint=None)
+        )
+        if result.surrogate_i is None or not result.surrogate_i.any():
+            return moved
+        return replace(moved, surrogate_i=result.surrogate_i + terms)

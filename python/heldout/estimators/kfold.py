@@ -68,15 +68,18 @@ def kfold(
     labels, fold_of = folds_of(folds, stratify, units, about, seed)
     unit_of = np.arange(units.n_obs) if units.unit_of is None else units.unit_of
 
-    asked, at_once = ("kfold", units, fold_of, seed), _core.thread_count(threads)
+    asked = ("kfold", units, fold_of, seed)
+    # A multivariate outcome has other terms for each fold, so its folds are not sampled together.
+    at_once = _core.thread_count(threads) if posterior.density.is_additive else 1
     with (
         resumed(posterior, asked, lambda: Progress(len(units), "kfold")) as done,
         effort.progress("Folds", len(labels) - done.n_done, "folds") as advance,
     ):
         while next_folds := range(done.n_done, min(done.n_done + at_once, len(labels))):
             kept = [fold_of[unit_of] != fold for fold in next_folds]
+            staged = posterior.for_units(np.where(kept[0], GIVEN, unit_of), np.where(kept[0], 0, 1))
             for fold, refit in zip(
-                next_folds, refits(posterior, kept, next_folds, effort), strict=True
+                next_folds, refits(staged, kept, next_folds, effort), strict=True
             ):
                 is_held_out = fold_of == fold
                 number = np.where(is_held_out, np.cumsum(is_held_out) - 1, GIVEN)

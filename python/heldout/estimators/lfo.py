@@ -1,6 +1,5 @@
 """`lfo`: an elpd for forecasts, each given only what came before it."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,8 @@ from .._base.types import Array, Group, Indices, Numbers
 from ..models.posterior import Posterior
 from ..models.posterior.readers import SLAB_CELLS
 from ..results.elpd import Elpd, warned
+from ..results.fingerprint import Fingerprint
+from ..results.layout import Layout
 from ..results.units import Units
 from ..sources.description import Description
 from ..sources.roles import VarName
@@ -75,21 +76,21 @@ def lfo(
     )
     about = posterior.description
     jacobian, series = Jacobian.of(log_jacobian, about), _Series.of(about, time, start, horizon)
-    units = series.units(about)
+    units, staged = series.units(about), posterior.for_units(series.step_of, series.step_of)
     with (
         resumed(posterior, ("lfo", units, seed), lambda: Progress(len(units), "lfo")) as done,
         effort.progress("Forecasts", len(units) - done.n_done, "steps") as advance,
     ):
         while done.n_done < len(units):
             step = series.first + done.n_done
-            [refit] = refits(posterior, [series.step_of < step], [step], effort)
+            [refit] = refits(staged, [series.step_of < step], [step], effort)
             n_scored = _score_from(refit, series, step, done, effort)
             done.fitted.append(step)
             done.n_done += n_scored
             advance(n_scored)
     fields = done.ledger.fields("lfo")
     result = Elpd(units, **fields, fitted_at=series.times[done.fitted], cautions=about.cautions)
-    return warned(jacobian.applied(result))
+    return warned(jacobian.of_some(series.scored).applied(result))
 
 
 class _Series(NamedTuple):
@@ -123,17 +124,30 @@ class _Series(NamedTuple):
             )
         return cls(times, step_of, first, horizon)
 
+    @property
+    def scored(self) -> Indices:
+        """The observations from the first forecast on."""
+        return np.flatnonzero(self.step_of >= self.first)
+
     def units(self, about: Description) -> Units:
-        n_windows = len(self.times) - self.first - self.horizon + 1
-        windows = (self.step_of - self.first)[:, None] - np.arange(self.horizon)
+        """They hold only what is forecast, so models that drop different lags still compare."""
+        n_windows, scored = len(self.times) - self.first - self.horizon + 1, self.scored
+        windows = (self.step_of[scored] - self.first)[:, None] - np.arange(self.horizon)
         rows, lags = np.nonzero((windows >= 0) & (windows < n_windows))
-        return replace(
-            about.units,
-            kind="forecast",
+        observations = Layout.of_shape(scored.shape)
+        if about.observations.is_labelled:
+            observations = Layout.of_labels(about.observations.labels_or_positions[scored])
+        observed = None
+        if about.observed is not None and len(about.observed) == len(self.step_of):
+            observed = Fingerprint.of(about.observed[scored])
+        return Units(
+            "forecast",
+            observations,
             group_labels=self.times[self.first :][:n_windows],
             unit_of=windows[rows, lags],
             rows=rows,
             given=f"the past, {count(self.horizon, 'step')} at a time",
+            fingerprint=observed,
             overlap=self.horizon - 1,
         )
 

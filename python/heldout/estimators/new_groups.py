@@ -10,8 +10,8 @@ from ..results.alignment import pair_argument
 from ..results.axis_pairing import Rules
 from ..results.units import Units
 from ..sources.description import Description, GroupEffects
-from ..sources.readers.composed import Concatenated, selected
-from ..sources.readers.reader import Reader
+from ..sources.readers.concatenated import Concatenated
+from ..sources.readers.reader import Reader, selected
 from ..sources.source import Source
 from . import own_effects
 from .own_effects import Sample, draws_at

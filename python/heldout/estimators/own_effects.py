@@ -13,8 +13,7 @@ import numpy as np
 from .._base.types import Array, Floats, Indices
 from ..models.effects.spread import DRAWS_PER_GROUP, MAX_COMPARED, evenly_spaced, own_variances
 from ..sources.description import GroupEffects
-from ..sources.readers.composed import selected
-from ..sources.readers.reader import BLOCK_CELLS, Reader
+from ..sources.readers.reader import BLOCK_CELLS, Reader, selected
 
 MIN_DRAWS = 20
 """With fewer, a Monte Carlo error cannot be estimated, and nothing is checked."""

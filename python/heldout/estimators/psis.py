@@ -86,6 +86,11 @@ def psis(
     """
     source = as_source(log_ratios, Request(LOG_RATIOS, var_name, threads=threads))
     about = source.description
+    if about.draws.weights is not None:
+        raise ValueError(
+            f"{about.name} has draws with weights of their own, which may or may not be in the log "
+            "ratios already; pass the ratios alone, as an array"
+        )
     tails = Tails.of(about, about.columns, r_eff, tail_len)
     result = smooth(source, tails, negate=False, threads=threads)
     warn_unreliable(*about.cautions, *tails.cautions(source.n_draws), *_concerns(result))

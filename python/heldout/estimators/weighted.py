@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._base.arguments import one_of
 from .._base.formats import Versioned, public
 from .._base.text import Part, Summarised, Table, count, number
 from .._base.types import Array, Flags, Floats, Indices
+from ..results.layout import Layout
 from ..results.reliability import weight_concerns
+from ..results.units import Units
+from .measures import MEASURES, Predictions
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+_STORED_WITHOUT = "this result was stored without its observed values, so compute it again"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +36,7 @@ class Weighted(Versioned, Summarised):
     """Doubts about the input as a whole."""
     unit_of: Indices | None = field(default=None, kw_only=True)
     """The group that was held out for each column. None if each column is its own unit."""
+    n_draws: int | None = field(default=None, kw_only=True)
 
     @property
     def flagged(self) -> Flags:
@@ -65,7 +72,10 @@ class Expectation(Weighted):
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictiveError(Weighted):
-    """Mean errors of leave-out predictions, on the outcome's scale. Lower is better."""
+    """Measures of leave-out predictions. Lower is better, except for `r2` and `accuracy`.
+
+    One that the outcome does not allow is None.
+    """
 
     rmse: float
     """The root mean squared error of the leave-out mean."""
@@ -79,11 +89,56 @@ class PredictiveError(Weighted):
     prediction: Floats
     """The leave-out mean of each column."""
     crps_i: Floats
+    scrps: float | None = None
+    """The mean scaled CRPS, in which wide and narrow predictions count alike."""
+    se_scrps: float | None = None
+    r2: float | None = None
+    """One minus the mean squared error over the variance of y."""
+    se_r2: float | None = None
+    accuracy: float | None = None
+    """For an outcome of 0 and 1, the share whose likelier value was right."""
+    se_accuracy: float | None = None
+    brier: float | None = None
+    """For such an outcome, the mean squared error of the probabilities."""
+    se_brier: float | None = None
+    y: Floats | None = None
+    spread_i: Floats | None = None
+    """The mean distance between two draws of each prediction."""
+    units: Units | None = None
+    """What was held out."""
+
+    @property
+    def held_out(self) -> Units:
+        """`units`, which a result of format version 1 lacks."""
+        if self.units is None:
+            raise ValueError(_STORED_WITHOUT)
+        return self.units
+
+    @property
+    def predictions(self) -> Predictions:
+        """What every measure is computed from."""
+        if self.y is None or self.spread_i is None:
+            raise ValueError(_STORED_WITHOUT)
+        return Predictions(self.y, self.prediction, self.crps_i, self.spread_i)
+
+    @property
+    def columns(self) -> Layout:
+        """The shape and labels of what was predicted: observations, or whole groups."""
+        units = self.held_out
+        return units.observations if len(self.labels) == units.n_obs else units.layout
+
+    def terms(self, measure: str) -> Floats:
+        """A value per column, whose mean is that measure and whose spread gives its SE."""
+        chosen = MEASURES[one_of("measure", measure, tuple(MEASURES))]
+        if (terms := chosen.terms(self.predictions)) is None:
+            raise ValueError(f"{measure} needs {chosen.needs}")
+        return terms
 
     def summary_parts(self) -> list[Part]:
         rows = [
-            [name.upper(), number(getattr(self, name), 4), number(getattr(self, f"se_{name}"), 4)]
-            for name in ("rmse", "mae", "crps")
+            [measure.title, number(value, 4), number(getattr(self, f"se_{name}"), 4)]
+            for name, measure in MEASURES.items()
+            if (value := getattr(self, name)) is not None
         ]
         heading = f"Leave-{self.unit}-out errors of {count(len(self.labels), 'prediction')}."
         return [heading, Table(["", "Estimate", "SE"], rows), *self.concerns()]

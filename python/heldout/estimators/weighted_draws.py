@@ -7,14 +7,14 @@ import numpy as np
 
 from .. import _core
 from .._base import extras
-from .._base.types import Floats, Group
+from .._base.types import Floats, Group, Numbers
 from ..engine.tails import REff
 from ..engine.weighting import Summaries, WeightedColumns
 from ..results.reliability import unless_none, warn_unreliable
 from ..sources.function import LogLik
 from ..sources.inputs import DrawsLike, ObservedLike, as_source, holds_variables, is_same_input
 from ..sources.roles import LOG_LIK, PREDICTIONS, Request, VarName
-from ..sources.source import Source
+from ..sources.source import Source, weighted
 from .new_groups import REPLACED, GivenDraws, own_predictions, require_own_scale
 from .weighted import Weighted
 
@@ -37,6 +37,7 @@ class WeightedDraws(NamedTuple):
             unmixed=unless_none(found.unmixed),
             cautions=(*self.cautions, *self.columns.cautions),
             unit_of=self.columns.unit_of,
+            n_draws=self.columns.n_draws,
         )
         warn_unreliable(*shared.concerns())
         return shared
@@ -53,12 +54,22 @@ class Weighting:
     var_name: VarName
     chunk_size: int | None
     threads: int | None
+    log_weights: Numbers | None
+
+    def source(self, log_lik: DrawsLike) -> Source:
+        return weighted(as_source(log_lik, Request(LOG_LIK, self.var_name)), self.log_weights)
+
+    def require_weights_of(self, x: Source, source: Source) -> None:
+        """Weights that only x has would otherwise go unused."""
+        has_none = source.description.draws.weights is None and self.log_weights is None
+        if has_none and x.description.draws.weights is not None:
+            raise ValueError("x has weighted or approximate draws, so log_lik needs log_weights")
 
     def prepare(
         self, x: DrawsLike | None, log_lik: DrawsLike, y: ObservedLike | None = None
     ) -> WeightedDraws:
         """With `y`, x is predictions of it. Without, x can be any quantity."""
-        source = as_source(log_lik, Request(LOG_LIK, self.var_name))
+        source = self.source(log_lik)
         if x is None or (source.description.effects and is_same_input(x, log_lik)):
             return self._own(source, source, y)
         variables = source.description.variables
@@ -66,17 +77,18 @@ class Weighting:
         # Without y, x can be any quantity, another outcome's predictions among them.
         others = () if y is None else source.description.other_outcomes
         draws = as_source(x, Request(PREDICTIONS, like=variables, taken=taken, unlike=others))
+        self.require_weights_of(draws, source)
         if draws.description.effects:
             return self._own(draws, source, y)
         # The expectation of the log-likelihood itself is fair, if that is what was passed.
         if (y is not None or holds_variables(x)) and _start_alike(draws, source):
             raise ValueError("x must be the predictions, but it holds the values of log_lik")
-        weighted = self._paired(draws, source, y)
+        paired = self._paired(draws, source, y)
         if not (self.check_x and source.description.effects):
-            return weighted
+            return paired
         is_predictions = y is not None or _says_predictions(x, draws)
-        given = GivenDraws(weighted.columns.x, source, weighted.y, is_predictions, self.threads)
-        return self._for_new_groups(given, weighted)
+        given = GivenDraws(paired.columns.x, source, paired.y, is_predictions, self.threads)
+        return self._for_new_groups(given, paired)
 
     def _paired(self, x: Source, source: Source, y: ObservedLike | None) -> WeightedDraws:
         columns = WeightedColumns(x, source, self.group, self.r_eff, self.chunk_size, self.threads)
@@ -85,21 +97,21 @@ class Weighting:
     def _own(self, predictor: Source, source: Source, y: ObservedLike | None) -> WeightedDraws:
         """The predictions that `predictor` draws, under the weights of `source`."""
         x = own_predictions(predictor, self.seed)
-        weighted = self._paired(x, source, y)
-        if weighted.y is not None:
-            require_own_scale(predictor.description, source.description, weighted.y)
-        return weighted
+        paired = self._paired(x, source, y)
+        if paired.y is not None:
+            require_own_scale(predictor.description, source.description, paired.y)
+        return paired
 
-    def _for_new_groups(self, given: GivenDraws, weighted: WeightedDraws) -> WeightedDraws:
-        units = weighted.columns.units
-        if weighted.columns.layout is not units.observations:
+    def _for_new_groups(self, given: GivenDraws, paired: WeightedDraws) -> WeightedDraws:
+        units = paired.columns.units
+        if paired.columns.layout is not units.observations:
             given.require_new_groups(units)
-            return weighted
+            return paired
         replaced = given.for_new_groups(self.seed)
         if replaced is None:
-            return weighted
+            return paired
         columns = self._paired(replaced, given.source, None).columns
-        return WeightedDraws(columns, weighted.y, (REPLACED,))
+        return WeightedDraws(columns, paired.y, (REPLACED,))
 
 
 def _says_predictions(x: DrawsLike, draws: Source) -> bool:

@@ -1,21 +1,18 @@
 """Plots of diagnostics, comparisons and calibration."""
 
-import math
 from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from .._base.arguments import floats, require_all
 from .._base.text import count, listing
-from .._base.types import Floats, Indices, Numbers
-from ..comparison import Comparison, compare
+from .._base.types import Numbers
+from ..comparison import Comparison, MeasureComparison, compare
 from ..comparison.inputs import Model
+from ..estimators.calibration import Uniformity, pit_uniformity
 from ..estimators.psis import Psis
 from ..estimators.weighted import Weighted
 from ..results.elpd import Elpd
 from .canvas import BLUE, GREY, RED, Axes, annotate, axes, name_rows, name_units, points, text
-
-_PIT_STEPS = 1000
 
 
 def plot_k(result: Elpd | Psis | Weighted, *, ax: Axes | None = None, max_labels: int = 12) -> Axes:
@@ -67,14 +64,24 @@ def _model_name(table: Comparison, model: int) -> str:
 
 
 def plot_compare(
-    comparison: Comparison | Mapping[Hashable, Model], *, ax: Axes | None = None
+    comparison: Comparison | MeasureComparison | Mapping[Hashable, Model], *, ax: Axes | None = None
 ) -> Axes:
     """Each model's difference from the best, with one and two paired standard errors."""
-    table = _comparison(comparison)
-    ax, rows = axes(ax, len(table.names) + 2), np.flatnonzero(np.isfinite(table.elpd_diff))
+    table: Comparison | MeasureComparison
+    if isinstance(comparison, MeasureComparison):
+        table, measure, differences = comparison, comparison.measure, comparison.diff
+        names = [
+            f"{name}{' (flagged)' * bool(n)}"
+            for name, n in zip(table.names, table.n_flagged, strict=True)
+        ]
+    else:
+        table = _comparison(comparison)
+        measure, differences = "elpd", table.elpd_diff
+        names = [_model_name(table, model) for model in range(len(table.names))]
+    ax, rows = axes(ax, len(names) + 2), np.flatnonzero(np.isfinite(differences))
     for width, linewidth in ((2, 1), (1, 3)):
         ax.errorbar(
-            table.elpd_diff[rows],
+            differences[rows],
             rows,
             xerr=width * table.se_diff[rows],
             fmt="o",
@@ -82,9 +89,9 @@ def plot_compare(
             elinewidth=linewidth,
         )
     ax.axvline(0, color=GREY, linewidth=1)
-    name_rows(ax, [_model_name(table, model) for model in range(len(table.names))])
+    name_rows(ax, names)
     ax.set(
-        xlabel="elpd difference from the best, with 1 and 2 SE",
+        xlabel=f"{measure} difference from the best, with 1 and 2 SE",
         title=text(f"Held-out unit: {table.unit}"),
     )
     return ax
@@ -124,43 +131,23 @@ def plot_differences(
     return ax
 
 
-def plot_pit(pit: Numbers, *, ax: Axes | None = None) -> Axes:
+def plot_pit(pit: Numbers | Uniformity, *, ax: Axes | None = None) -> Axes:
     """The distribution function of LOO-PIT values, minus the uniform one.
 
-    The band holds 95% of such curves for independent uniform values (Kolmogorov's limit). For a
-    result of `loo_pit` with groups held out, it is widened by how alike each group's values are.
+    The band is that of `pit_uniformity`: 95% of calibrated models stay inside it everywhere. Points
+    outside it are red.
     """
-    values = floats("pit", pit).ravel()
-    require_all("pit", values, (values >= 0) & (values <= 1), "between 0 and 1")
-    if not values.size:
-        raise ValueError("pit is empty")
-    ax, grid = axes(ax), np.linspace(0, 1, _PIT_STEPS + 1)
-    step_of = np.ceil(values * _PIT_STEPS).astype(np.intp)
-    below = np.bincount(step_of, minlength=len(grid)).cumsum() / len(values)
-    root = math.sqrt(_n_independent(values, pit.unit_of if isinstance(pit, Weighted) else None))
-    limit = 1.358 / (root + 0.12 + 0.11 / root)  # Stephens' finite-sample form of the 95% point.
+    found = pit if isinstance(pit, Uniformity) else pit_uniformity(pit)
+    ax, grid = axes(ax), found.grid
     ax.fill_between(
-        grid,
-        np.maximum(-limit, -grid),
-        np.minimum(limit, 1 - grid),
-        color="0.9",
-        label="95% band if calibrated",
+        grid, found.lower - grid, found.upper - grid, color="0.9", label="95% band if calibrated"
     )
     ax.axhline(0, color=GREY, linewidth=1)
-    ax.plot(grid, below - grid, color=BLUE, label=f"{len(values):,} LOO-PIT values")
-    ax.set(xlabel="LOO-PIT", ylabel="ECDF minus uniform", xlim=(0, 1))
+    if found.outside.any():
+        outside = (grid[found.outside], (found.below - grid)[found.outside])
+        ax.plot(*outside, "o", color=RED, markersize=4, zorder=3, clip_on=False)
+    label = f"{found.n_values:,} LOO-PIT values, p = {found.p_value:.2g}"
+    ax.plot(grid, found.below - grid, color=BLUE, label=label)
+    ax.set(xlabel="LOO-PIT", ylabel="ECDF minus uniform", xlim=(-0.01, 1.01))
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
-
-
-def _n_independent(values: Floats, group_of: Indices | None) -> float:
-    """How many independent values would give their mean the same variance, and at most all."""
-    if group_of is None:
-        return len(values)
-    deviations = values - values.mean()
-    by_group = np.bincount(group_of, deviations)
-    if len(by_group) == 1 or not deviations.any():
-        return len(by_group)
-    if_grouped = (by_group**2).sum() * len(by_group) / (len(by_group) - 1)
-    design_effect = float(if_grouped / (deviations**2).sum())
-    return len(values) / max(design_effect, 1)

@@ -12,8 +12,9 @@ from .._base.types import Array, Flags, Floats, Indices
 from .methods import FlagRule, method_named
 from .units import Units
 
-STATUS_NAMES = (*_core.STATUS_NAMES, "not_estimable")
+STATUS_NAMES = (*_core.STATUS_NAMES, "not_estimable", "not_sampled")
 NOT_ESTIMABLE = STATUS_NAMES.index("not_estimable")
+NOT_SAMPLED = STATUS_NAMES.index("not_sampled")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +55,10 @@ class Estimates(Versioned):
     """For leave-future-out, the times before which the model was refitted."""
     joint_mcse: float | None = None
     """The total's Monte Carlo SE, where the method knows how the units' errors covary."""
+    approximation_k: float | None = None
+    """For weighted draws, the Pareto k of their own weights. If it is high, every unit fails."""
+    surrogate_i: Floats | None = None
+    """For a subsample, a cheap stand-in for every unit's `elpd_i`, or zeros if there was none."""
     cautions: tuple[str, ...] = ()
     """Doubts about the input as a whole."""
 
@@ -79,7 +84,8 @@ class Estimates(Versioned):
 
     @cached_property
     def status(self) -> Array:
-        """For each unit: "ok", "constant", "not_estimable", or why no tail could be fitted."""
+        """For each unit: "ok", "constant", "not_estimable", "not_sampled", or why no tail could be
+        fitted."""
         codes = np.zeros(self.n_units, np.uint8) if self.status_codes is None else self.status_codes
         # Without the longer names that are not used, the array of text is several times smaller.
         names: Array = np.array(STATUS_NAMES[: int(codes.max()) + 1])[codes]
@@ -105,6 +111,13 @@ class Estimates(Versioned):
         if self.status_codes is None:
             return np.ones(self.n_units, bool)
         return np.asarray(self.status_codes != NOT_ESTIMABLE)
+
+    @cached_property
+    def sampled(self) -> Flags:
+        """False for a unit outside the subsample. Its values are NaN."""
+        if self.status_codes is None:
+            return np.ones(self.n_units, bool)
+        return np.asarray(self.status_codes != NOT_SAMPLED)
 
     @property
     def k_threshold(self) -> float | None:
@@ -146,15 +159,20 @@ class Estimates(Versioned):
         for failed in (*self.failures.values(), self.unsettled):
             if failed is not None:
                 flagged |= failed
+        if self.n_draws and (self.approximation_k or 0) > _core.k_threshold(self.n_draws):
+            flagged |= self.sampled & ~self.refitted
         return flagged
 
-    def _total(self, values: Floats) -> tuple[float, float]:
+    def _total(self, values: Floats, surrogate: Floats | None = None) -> tuple[float, float]:
+        if self.surrogate_i is not None:
+            guess = np.zeros(len(values)) if surrogate is None else surrogate
+            return _core.subsampled_total(values, guess)[:2]
         kept = values if self.estimable.all() else values[self.estimable]
         return _core.sum_and_se(kept, self.units.overlap) if len(kept) else (math.nan, math.nan)
 
     @cached_property
     def _elpd_and_se(self) -> tuple[float, float]:
-        return self._total(self.elpd_i)
+        return self._total(self.elpd_i, self.surrogate_i)
 
     @cached_property
     def _p_and_se(self) -> tuple[float, float] | tuple[None, None]:
@@ -169,6 +187,13 @@ class Estimates(Versioned):
     def se(self) -> float:
         """The standard error over units (divisor N - 1); NaN for one unit."""
         return self._elpd_and_se[1]
+
+    @property
+    def subsampling_se(self) -> float | None:
+        """For a subsample, how far `elpd` may be from its value for all the units."""
+        if self.surrogate_i is None:
+            return None
+        return _core.subsampled_total(self.elpd_i, self.surrogate_i)[2]
 
     @property
     def p(self) -> float | None:
@@ -188,4 +213,4 @@ class Estimates(Versioned):
         if self.flagged.any():
             return math.nan
         variance, _ = self._total(self.mcse_i**2)
-        return self.joint_mcse or math.sqrt(variance)
+        return self.joint_mcse or math.sqrt(variance / self.sampled.mean())

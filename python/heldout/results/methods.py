@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 HIGH_P_WAIC = 0.4
 """Above this variance WAIC's approximation starts to fail (Vehtari, Gelman and Gabry, 2017)."""
+HIGH_MIXTURE_MCSE = 0.2
+"""That of about 25 effective draws. Bounded ratios have no tail for a k to judge."""
 
 
 class FlagRule(NamedTuple):
@@ -87,6 +89,13 @@ METHODS = {
         effect="may be too low",
         meaning=_FEW_DRAWS_CARRY,
         remedy=_ALLOW_REFITS,
+    ),
+    "mixture": Method(
+        "Mixture importance sampling LOO",
+        FlagRule("mcse_i", "Monte Carlo SE", HIGH_MIXTURE_MCSE),
+        effect="is uncertain",
+        meaning="Few of the mixture's draws are from the posterior without that {noun}.",
+        remedy="take more draws, or refit without each flagged {noun} by Elpd.refit(fn)",
     ),
     "waic": Method(
         "WAIC",

@@ -17,7 +17,18 @@ Result = TypeVar("Result", bound=Estimates)
 _DESCRIPTION = ("method", "n_draws", "r_eff_estimated", "joint_mcse")
 _NUMBERS = ("elpd_i", "p_i", "mcse_i", "pareto_k", "n_eff")
 _LABELS = ("fold_i", "fitted_at")
-_DERIVED = ("elpd", "se", "p", "se_p", "mcse", "unit", "n_obs", "n_units", "k_threshold")
+_DERIVED = (
+    "elpd",
+    "se",
+    "subsampling_se",
+    "p",
+    "se_p",
+    "mcse",
+    "unit",
+    "n_obs",
+    "n_units",
+    "k_threshold",
+)
 """Written for other programs, and computed again on reading."""
 PER_UNIT = (*_NUMBERS, "status", "flagged", "method_i")
 
@@ -32,6 +43,8 @@ def to_json(result: Estimates) -> Json:
         "unmixed",
         "unsettled",
         "refit_draws",
+        "approximation_k",
+        "surrogate_i",
     )
     record = {name: getattr(result, name) for name in names}
     for name in _LABELS:
@@ -50,7 +63,8 @@ def from_json(cls: type[Result], stored: Mapping[str, Any]) -> Result:
             cls, format_1.upgrade_json(record) if record["format_version"] == 1 else record
         )
         arrays = [
-            getattr(result, name) for name in (*PER_UNIT, "labels", "unsettled", "refit_draws")
+            getattr(result, name)
+            for name in (*PER_UNIT, "labels", "unsettled", "refit_draws", "surrogate_i")
         ]
         if {array.shape for array in arrays if array is not None} != {(len(result.units),)}:
             raise ValueError("its arrays differ in length")
@@ -77,5 +91,7 @@ def _built(cls: type[Result], record: Json) -> Result:
         unmixed=_array(record["unmixed"], bool),
         unsettled=_array(record.get("unsettled"), bool),
         refit_draws=_array(record["refit_draws"], np.intp),
+        approximation_k=None if (k := record.get("approximation_k")) is None else float(k),
+        surrogate_i=_array(record.get("surrogate_i"), float),
         cautions=tuple(record["cautions"]),
     )

@@ -13,11 +13,11 @@ from .._base.core_results import RefitScore
 from .._base.extras import is_data_array
 from .._base.text import count, listing
 from .._base.types import Array, Floats, Foreign, Indices, Labels, Numbers
-from .alignment import aligned
 from .estimates import Estimates
 from .labelled import draw_dimensions
-from .labels import as_list, label_array, plain_values, spellings
+from .labels import as_list
 from .reliability import unless_none
+from .units import positions_of
 
 Result = TypeVar("Result", bound=Estimates)
 MAX_LIKELY_CHAINS = 64
@@ -58,20 +58,13 @@ def refit(result: Result, fn: Callable[[Any], Numbers], units: Labels | None) ->
 def _chosen(result: Estimates, units: Labels | None) -> Indices:
     if units is None:
         return np.flatnonzero(result.flagged)
-    is_one_label = isinstance(units, str) or not np.iterable(units)
-    wanted = label_array([units] if is_one_label else units)
-    if wanted.dtype == bool and len(wanted) == result.n_units:
-        return np.flatnonzero(aligned("units", units, result.units.layout, "held-out unit"))
-    known, asked = spellings(result.labels), spellings(wanted)
-    present = set(known)
-    if wanted.dtype == bool or not present.issuperset(asked):
-        unknown = wanted[[label not in present for label in asked]]
+    chosen = positions_of("units", units, result.units)
+    if len(outside := chosen[~result.sampled[chosen]]):
         raise ValueError(
-            f"units must be labels of this result ({listing(result.labels, 4)}), or a flag for "
-            f"each of its {result.n_units}; got {listing(plain_values(unknown) or wanted, 4)}"
+            f"units has {listing(result.labels[outside], 4)}, outside the subsample, which would "
+            "then no longer be random"
         )
-    chosen = set(asked)
-    return np.flatnonzero([label in chosen for label in known])
+    return chosen
 
 
 def _chains_by_draws(returned: Foreign, n_members: int, name: str) -> Floats:

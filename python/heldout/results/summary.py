@@ -50,7 +50,7 @@ def diagnostics(result: Estimates) -> list[Part]:
     if result.mcse is not None:
         mcse = "unknown while units are flagged" if result.flagged.any() else number(result.mcse, 3)
         parts.append(f"Monte Carlo SE of elpd: {mcse}. {_r_eff(result)}".strip())
-    parts += [*_fits(result), *_other_methods(result)]
+    parts += [*_draws_and_sample(result), *_fits(result), *_other_methods(result)]
     if result.refitted.any() and _are_refits_unchecked(result):
         parts.append(
             "Those refits were stored without a diagnostic. To check them, call "
@@ -62,6 +62,24 @@ def diagnostics(result: Estimates) -> list[Part]:
             f"total: {listing(left_out)}."
         )
     return [*parts, *concerns(result), *_advice(result)]
+
+
+def _draws_and_sample(result: Estimates) -> list[str]:
+    lines = []
+    if (k := result.approximation_k) is not None:
+        tail = "" if np.isnan(k) else f" Their own Pareto k is {k:.2f}."
+        lines.append(f"The draws are weighted.{tail}")
+    if result.surrogate_i is not None:
+        lines.append(
+            f"Estimated from a subsample of {share_of(result.sampled, result.units.noun)}, with a "
+            f"subsampling SE of {number(result.subsampling_se)}."
+        )
+        if not result.surrogate_i.any():
+            lines.append(
+                "To lower that, pass surrogate: each observation's log-likelihood at the posterior "
+                "mean."
+            )
+    return lines
 
 
 def _fits(result: Estimates) -> list[str]:
@@ -124,7 +142,7 @@ def _failure(result: Estimates, method_name: str, failed: Flags) -> str:
     worst_first = units[np.argsort(-diagnostic, kind="stable")]
     limit = np.broadcast_to(result.limits(method.rule), failed.shape)[units].min()
     return (
-        f"{method.subject} is unreliable for {share_of(failed, result.units.noun)} "
+        f"{method.subject} is unreliable for {share_of(failed[result.sampled], result.units.noun)} "
         f"({method.rule.shown_as} above {limit:.2f}), worst first: "
         f"{listing(result.labels[worst_first])}."
     )
@@ -163,7 +181,7 @@ def _k_table(result: Estimates) -> Table:
         f"bad ({limit} < k <= 1)": failed & (k <= 1),
         "very bad (k > 1)": k > 1,
     }
-    if (needs_none := np.isnan(k) & result.estimable).any():
+    if (needs_none := np.isnan(k) & result.estimable & result.sampled).any():
         bands["no k"] = needs_none
     rows = []
     for name, inside in bands.items():
@@ -171,14 +189,14 @@ def _k_table(result: Estimates) -> Table:
         trusted, ess = inside & ~failed, ""
         if result.n_eff is not None and trusted.any():
             ess = number(float(np.fmin.reduce(result.n_eff[trusted])), 0)
-        rows.append([name, f"{inside.sum():,}", f"{inside.mean():.1%}", ess])
+        rows.append([name, f"{inside.sum():,}", f"{inside.sum() / result.sampled.sum():.1%}", ess])
     return Table(["Pareto k", plural(result.units.noun), "share", "min. ESS"], rows)
 
 
 def _r_eff(result: Estimates) -> str:
     if result.r_eff is None:
         return ""
-    low, high = np.min(result.r_eff), np.max(result.r_eff)
+    low, high = np.nanmin(result.r_eff), np.nanmax(result.r_eff)
     values = f"r_eff = {low:.3g}" if low == high else f"r_eff from {low:.3g} to {high:.3g}"
     if result.r_eff_estimated:
         return f"MCSE and ESS use {values}, estimated from the chains."

@@ -23,6 +23,8 @@ def is_arviz_0() -> bool:
 
 def to_arviz(result: Estimates) -> Foreign:
     """The `ELPDData` of the installed ArviZ. Units that are not estimable are left out."""
+    if result.surrogate_i is not None:
+        raise ValueError("ArviZ would take a subsample for all the units; use heldout.compare")
     return arviz_0_result(result) if is_arviz_0() else _arviz_1_result(result)
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._base.formats import FORMAT_VERSION, Versioned, public
-from .._base.text import count
-from .._base.types import Array, Indices
+from .._base.text import count, listing
+from .._base.types import Array, Indices, Labels
 from .alignment import aligned
 from .fingerprint import Fingerprint
-from .labels import encode
+from .labels import encode, label_array, plain_values, spellings
 from .layout import Layout, restored_indices, restored_labels
 
 ALL_OTHERS = "all other data"
@@ -143,6 +143,37 @@ def grouped(units: Units, group: object, argument: str = "group") -> Units:
         name=name if isinstance(name, str) else None,
         fingerprint=units.fingerprint,
     )
+
+
+def shuffled_ranks(units: Units, seed: int) -> Indices:
+    """A random order that goes by label, so that it is the same however the rows lie."""
+    shuffled = np.random.default_rng(seed).permutation(len(units))
+    if units.layout.labels is None:
+        return shuffled
+    rank = encode(units.layout.labels, "label", units.noun)[1]
+    by_label: Indices = shuffled[np.argsort(np.argsort(rank, kind="stable"))]
+    return by_label
+
+
+def positions_of(name: str, given: Labels, units: Units) -> Indices:
+    """Of the units that the argument `name` chooses, by label or by a flag for each."""
+    is_one_label = isinstance(given, str) or not np.iterable(given)
+    wanted, labels = (
+        label_array([given] if is_one_label else given),
+        units.layout.labels_or_positions,
+    )
+    if wanted.dtype == bool and len(wanted) == len(units):
+        return np.flatnonzero(aligned(name, given, units.layout, "held-out unit"))
+    known, asked = spellings(labels), spellings(wanted)
+    present = set(known)
+    if wanted.dtype == bool or not present.issuperset(asked):
+        unknown = wanted[[label not in present for label in asked]]
+        raise ValueError(
+            f"{name} must be labels of the units ({listing(labels, 4)}), or a flag for "
+            f"each of the {len(units)}; got {listing(plain_values(unknown) or wanted, 4)}"
+        )
+    chosen = set(asked)
+    return np.flatnonzero([label in chosen for label in known])
 
 
 def last_members(group_of: Indices) -> Indices:

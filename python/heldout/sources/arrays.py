@@ -18,13 +18,13 @@ from .._base.types import Array, Foreign
 from ..results.labelled import draw_dimensions, xarray_layout
 from ..results.layout import Layout
 from .description import Description
-from .draws import Draws, draws_of
-from .readers.composed import selected
+from .draws import Draws, draws_of, numbers_per_draw
 from .readers.disk import DiskReader
 from .readers.lazy import DaskReader
 from .readers.memory import MemoryReader
-from .readers.reader import Reader
+from .readers.reader import Reader, selected
 from .source import Source, check_size
+from .weights import WEIGHT_NAMES, Weights, stated_weights
 
 
 def count_draw_axes(shape: tuple[int, ...], name: str, allow_vector: bool = False) -> int:
@@ -101,7 +101,7 @@ def from_data_array(
     draws = draws_of(xarray_layout(array, draw_dims))
     if "chain" in array.coords and not array.coords.variables["chain"].dims:
         draws = replace(draws, only_chain=array.coords.variables["chain"].item())
-    _refuse_weighted_draws(array, draw_dims, name)
+    draws = replace(draws, weights=_coordinate_weights(array, draws, draw_dims, name))
     reader = _data_array_reader(array, (*draw_dims, *dims), len(draw_dims), name, release)
     along_observations = [
         label
@@ -118,14 +118,20 @@ def from_data_array(
     return Source(selected(reader, draws.rows), description)
 
 
-def _refuse_weighted_draws(array: Foreign, draw_dims: tuple[Hashable, ...], name: str) -> None:
-    for label, values in array.coords.variables.items():
-        is_per_draw = values.dims and set(values.dims) <= set(draw_dims)
-        if is_per_draw and "weight" in str(label).lower() and np.ptp(values.values):
-            raise ValueError(
-                f"{name} has weighted draws ({label}), which cannot be scored as the posterior; "
-                "resample them by their weights first"
+def _coordinate_weights(
+    array: Foreign, draws: Draws, draw_dims: tuple[Hashable, ...], name: str
+) -> Weights | None:
+    per_draw = {
+        str(label): values
+        for label, values in array.coords.variables.items()
+        if values.dims and set(values.dims) <= set(draw_dims)
+    }
+    for label, values in per_draw.items():
+        if "weight" in label.lower() and label not in WEIGHT_NAMES and np.ptp(values.values):
+            return Weights(
+                refusal=f"{name} has weighted draws ({label}); pass their logs as log_weights"
             )
+    return stated_weights(per_draw, lambda own: numbers_per_draw(own, array[own], draws), name)
 
 
 def loaded(array: Foreign, release: Callable[[], None]) -> Foreign:

@@ -15,8 +15,7 @@ from ..results.labels import concatenate
 from ..results.layout import Layout
 from ..results.units import Units, grouped
 from .draws import Draws
-from .readers.composed import selected
-from .readers.reader import Reader
+from .readers.reader import Reader, selected
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +108,10 @@ class Description:
             return np.arange(self.observations.size)
         return self.groups.unit_of
 
+    def without_gaps(self, name: str, given: object, what: str = "value") -> object:
+        """An argument for the observations alone, though it may cover missing entries too."""
+        return given if self.gaps is None else self.gaps.closed(name, given, what)
+
     def grouped(self, group: Group, argument: str = "group") -> Units:
         """The units that `group` asks for. Errors call it `argument`."""
         if not isinstance(group, str):
@@ -125,10 +128,8 @@ class Description:
         """Labels for the observations, from labels for them, by variable, or for whole columns."""
         if isinstance(group, Mapping) and len(self.variables) == 1 and self.variables[0] in group:
             group = group[self.variables[0]]
-        if self.gaps is not None:
-            return self.gaps.closed("group", group, "label")
         if self.groups is None:
-            return group
+            return self.without_gaps("group", group, "label")
         if isinstance(group, Mapping):
             return {
                 name: self._part_per_observation(name, labels) for name, labels in group.items()

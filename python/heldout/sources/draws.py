@@ -15,6 +15,7 @@ from ..results.labelled import values_and_layout
 from ..results.labels import Mismatch, counts_from, encode
 from ..results.layout import Axis, Layout
 from ..results.pairing import pair
+from .weights import Weights
 
 _RULES = Rules("draw", surplus=True, strict=True)
 
@@ -33,6 +34,8 @@ class Draws:
     """Whether the input has one axis of draws, although its labels show chains."""
     only_chain: Hashable | None = None
     """The label of the chain that was selected, where that left no axis of chains."""
+    weights: Weights | None = None
+    """Unless they are from the posterior itself."""
 
     @property
     def size(self) -> int:

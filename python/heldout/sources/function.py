@@ -77,7 +77,7 @@ def _draws(n_draws: int, n_chains: int | None) -> Draws:
 
 
 class _FunctionReader(Reader):
-    read_through = 1
+    read_through, is_costly = 1, True
 
     def __init__(self, fn: Callable[[slice], Numbers], draws: Draws, n_obs: int) -> None:
         super().__init__(draws.size, n_obs, "log_lik")

@@ -1,5 +1,6 @@
 """`Source`: a reader of blocks, and a description of what they mean."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,14 +10,15 @@ import numpy as np
 
 from .. import _core
 from .._base.text import count
-from .._base.types import Array, Group, Indices
+from .._base.types import Array, Group, Indices, Numbers
 from ..results.labels import Mismatch
 from ..results.units import Units
 from .description import Description, combined
-from .draws import pair_draws
-from .readers.composed import Concatenated, selected
-from .readers.reader import Reader
+from .draws import numbers_per_draw, pair_draws
+from .readers.concatenated import Concatenated
+from .readers.reader import Reader, selected
 from .roles import Request
+from .weights import Weights, weights_of
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -31,6 +33,8 @@ class HeldOut(NamedTuple):
     """The unit to add each of the reader's columns to. None if the columns are the units."""
     method: str | Array
     """For all units, or for each."""
+    columns: Indices | None = None
+    """For a subsample, which columns of the whole the reader has."""
 
 
 class Source:
@@ -105,6 +109,21 @@ def check_size(name: str, draw_shape: tuple[int, ...], obs_shape: tuple[int, ...
 def described(source: Source, **changes: Any) -> Source:
     """The same values, with more known about them."""
     return Source(source.reader, replace(source.description, **changes))
+
+
+def with_weights(source: Source, weights: Weights | None) -> Source:
+    """The same kind of source, whatever was known before of its draws' weights."""
+    changed, about = copy.copy(source), source.description
+    changed.description = replace(about, draws=replace(about.draws, weights=weights))
+    return changed
+
+
+def weighted(source: Source, log_weights: Numbers | None) -> Source:
+    """With the weights that the user gave, if any."""
+    if log_weights is None:
+        return source
+    values = numbers_per_draw("log_weights", log_weights, source.description.draws)
+    return with_weights(source, weights_of(values))
 
 
 def held_out(source: Source, group: Group) -> HeldOut:

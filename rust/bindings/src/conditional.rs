@@ -72,7 +72,26 @@ fn conditional_log_lik<'py>(
     })
 }
 
+/// Draws x blocks, flat.
+#[pyfunction]
+#[pyo3(signature = (residuals, roots, *, degrees, block_of, stage_of))]
+fn staged_log_lik<'py>(
+    py: Python<'py>,
+    residuals: Input2<'_, f64>,
+    roots: Input<'_, f64, Ix3>,
+    degrees: Input1<'_, f64>,
+    block_of: Indices,
+    stage_of: Indices,
+) -> PyResult<Output<'py, f64>> {
+    let (residuals, roots, degrees) = (residuals.as_array(), roots.as_array(), degrees.as_slice()?);
+    let log_lik = run(py, Some(1), |runner| {
+        conditional::staged_log_lik(runner, residuals, roots, degrees, &block_of, &stage_of)
+    })?;
+    Ok(log_lik.into_pyarray(py))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_DENSE", conditional::MAX_DENSE)?;
+    module.add_function(wrap_pyfunction!(staged_log_lik, module)?)?;
     module.add_function(wrap_pyfunction!(conditional_log_lik, module)?)
 }

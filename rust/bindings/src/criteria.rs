@@ -3,7 +3,7 @@
 use heldout_core::columns::Columns;
 use heldout_core::criteria::{self, Options};
 use heldout_core::internal::{MAX_DRAWS, groups};
-use heldout_core::refit;
+use heldout_core::{mixture, refit, total};
 use numpy::{IntoPyArray, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -116,11 +116,46 @@ impl GroupSums {
     }
 }
 
+/// Takes blocks of units in order, and gives the weights of draws from their mixture.
+#[pyclass(module = "heldout._core")]
+struct MixtureWeights(mixture::MixtureWeights);
+
+#[pymethods]
+impl MixtureWeights {
+    #[new]
+    fn new(n_draws: usize) -> Self {
+        Self(mixture::MixtureWeights::new(n_draws))
+    }
+
+    fn push(&mut self, py: Python<'_>, block: Block<'_>) -> PyResult<()> {
+        let matrix = block.matrix()?;
+        run(py, Some(1), |runner| self.0.push(runner, &matrix))
+    }
+
+    fn log_weights<'py>(&self, py: Python<'py>) -> Output<'py, f64> {
+        self.0.log_weights().into_pyarray(py)
+    }
+}
+
+/// The total, its standard error, and that of the subsampling. NaN marks a value not sampled.
+#[pyfunction]
+fn subsampled_total(
+    values: Input1<'_, f64>,
+    surrogate: Input1<'_, f64>,
+) -> PyResult<(f64, f64, f64)> {
+    let (values, surrogate) = (values.as_slice()?, surrogate.as_slice()?);
+    if values.len() != surrogate.len() {
+        return Err(PyValueError::new_err("need a surrogate for every value"));
+    }
+    let found = total::subsampled_total(values, surrogate);
+    Ok((found.total, found.se, found.subsampling_se))
+}
+
 /// The sum of pointwise values and its standard error.
 #[pyfunction]
 #[pyo3(signature = (values, overlap=0))]
 fn sum_and_se(values: Input1<'_, f64>, overlap: usize) -> PyResult<(f64, f64)> {
-    Ok(heldout_core::total::sum_and_se_of_windows(values.as_slice()?, overlap))
+    Ok(total::sum_and_se_of_windows(values.as_slice()?, overlap))
 }
 
 #[derive(IntoPyObject)]
@@ -152,6 +187,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_OBSERVATIONS", criteria::MAX_OBSERVATIONS)?;
     module.add_class::<Scorer>()?;
     module.add_class::<GroupSums>()?;
+    module.add_class::<MixtureWeights>()?;
+    module.add_function(wrap_pyfunction!(subsampled_total, module)?)?;
     module.add_function(wrap_pyfunction!(score_refit, module)?)?;
     module.add_function(wrap_pyfunction!(sum_and_se, module)?)
 }

@@ -1,7 +1,8 @@
-//! The binding for leave-out expectations.
+//! Bindings for leave-out expectations, influence and the uniformity of PIT values.
 
 use heldout_core::columns::Columns;
 use heldout_core::expectation::{self, Chosen, Summary};
+use heldout_core::{influence, uniformity};
 use numpy::{IntoPyArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -76,6 +77,83 @@ fn summarise<'py>(
     })
 }
 
+/// Draws x parameters, whose movement is measured for one block of units after another.
+#[pyclass(frozen, module = "heldout._core")]
+struct Parameters(influence::Standardised);
+
+#[pymethods]
+impl Parameters {
+    #[new]
+    fn new(draws: Input2<'_, f64>, tail: &TailRule) -> PyResult<Self> {
+        if draws.is_empty() {
+            return Err(PyValueError::new_err("need at least one draw of one parameter"));
+        }
+        Ok(Self(influence::Standardised::new(draws.as_array(), &tail.0)))
+    }
+
+    #[getter]
+    fn means(&self) -> Vec<f64> {
+        self.0.means.clone()
+    }
+
+    #[getter]
+    fn sds(&self) -> Vec<f64> {
+        self.0.sds.clone()
+    }
+
+    #[pyo3(signature = (log_lik, *, first, tail, threads))]
+    fn influence<'py>(
+        &self,
+        py: Python<'py>,
+        log_lik: Block<'_>,
+        first: usize,
+        tail: &TailRule,
+        threads: Option<i64>,
+    ) -> PyResult<Summaries<'py>> {
+        let log_lik = log_lik.matrix()?;
+        let found = run(py, threads, |runner| {
+            influence::influence(runner, &self.0, &log_lik, first, &tail.0)
+        })?;
+        Ok(Summaries {
+            values: found.values.into_pyarray(py),
+            pareto_k: found.pareto_k.into_pyarray(py),
+            unmixed: found.unmixed.into_pyarray(py),
+        })
+    }
+}
+
+#[derive(IntoPyObject)]
+struct Uniformity<'py> {
+    p_value: f64,
+    grid: Output<'py, f64>,
+    below: Output<'py, f64>,
+    lower: Output<'py, f64>,
+    upper: Output<'py, f64>,
+}
+
+#[pyfunction]
+fn pit_uniformity<'py>(
+    py: Python<'py>,
+    values: Input1<'_, f64>,
+    n_independent: u64,
+    resolution: f64,
+    threads: Option<i64>,
+) -> PyResult<Uniformity<'py>> {
+    let values = values.as_slice()?;
+    let found = run(py, threads, |runner| {
+        uniformity::uniformity(runner, values, n_independent, resolution)
+    })?;
+    Ok(Uniformity {
+        p_value: found.p_value,
+        grid: found.grid.into_pyarray(py),
+        below: found.below.into_pyarray(py),
+        lower: found.lower.into_pyarray(py),
+        upper: found.upper.into_pyarray(py),
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Parameters>()?;
+    module.add_function(wrap_pyfunction!(pit_uniformity, module)?)?;
     module.add_function(wrap_pyfunction!(summarise, module)?)
 }

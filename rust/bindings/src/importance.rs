@@ -1,5 +1,7 @@
 //! Bindings for PSIS weights, relative efficiencies and the limits of their reliability.
 
+use std::sync::Arc;
+
 use heldout_core::ess::{self, Estimand};
 use heldout_core::psis::{self, Input, REff, Status};
 use heldout_core::{internal, reliability};
@@ -16,6 +18,25 @@ enum GivenREff<'py> {
     PerUnit(Input1<'py, f64>),
 }
 
+/// A weight for each draw, checked and smoothed.
+#[pyclass(frozen, module = "heldout._core")]
+pub struct DrawWeights(Arc<psis::DrawWeights>);
+
+#[pymethods]
+impl DrawWeights {
+    #[new]
+    fn new(log_weights: Input1<'_, f64>, is_smoothed: bool) -> PyResult<Self> {
+        let level = internal::levels::level();
+        let weights = psis::DrawWeights::new(level, log_weights.as_slice()?, is_smoothed);
+        Ok(Self(Arc::new(weights.map_err(to_python)?)))
+    }
+
+    #[getter]
+    fn pareto_k(&self) -> f64 {
+        self.0.pareto_k
+    }
+}
+
 /// How each unit's tail is chosen, checked against the size of the job.
 #[pyclass(frozen, module = "heldout._core")]
 pub struct TailRule(pub psis::TailRule);
@@ -24,7 +45,7 @@ pub struct TailRule(pub psis::TailRule);
 impl TailRule {
     /// Without `r_eff`, it is estimated from `n_chains` chains.
     #[new]
-    #[pyo3(signature = (n_draws, n_units, *, r_eff, n_chains, tail_len, drop_ties))]
+    #[pyo3(signature = (n_draws, n_units, *, r_eff, n_chains, tail_len, drop_ties, draw_weights))]
     fn new(
         n_draws: usize,
         n_units: usize,
@@ -32,13 +53,15 @@ impl TailRule {
         n_chains: usize,
         tail_len: Option<usize>,
         drop_ties: bool,
+        draw_weights: Option<&DrawWeights>,
     ) -> PyResult<Self> {
         let r_eff = match r_eff {
             Some(GivenREff::PerUnit(values)) => REff::PerUnit(vector(&values)?),
             Some(GivenREff::Shared(value)) => REff::Shared(value.value()),
             None => REff::FromChains(n_chains),
         };
-        let rule = psis::TailRule { r_eff, len: tail_len, drop_ties, n_chains };
+        let draw_weights = draw_weights.map(|weights| weights.0.clone());
+        let rule = psis::TailRule { r_eff, len: tail_len, drop_ties, n_chains, draw_weights };
         rule.check(n_draws, n_units).map_err(to_python)?;
         Ok(Self(rule))
     }
@@ -134,9 +157,18 @@ fn min_effective_draws(n_draws: usize) -> f64 {
     reliability::min_effective_draws(n_draws)
 }
 
+/// The tail length for independent draws.
+#[pyfunction]
+fn usual_tail_len(n_draws: usize) -> usize {
+    psis::Tail::standard(n_draws, 1.0).len
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("STATUS_NAMES", Status::NAMES)?;
     module.add("MAX_K_THRESHOLD", reliability::MAX_K_THRESHOLD)?;
+    module.add("MIN_CHAIN_LEN", ess::MIN_CHAIN_LEN)?;
+    module.add_function(wrap_pyfunction!(usual_tail_len, module)?)?;
+    module.add_class::<DrawWeights>()?;
     module.add_class::<TailRule>()?;
     module.add_function(wrap_pyfunction!(elpd_from_weights, module)?)?;
     module.add_function(wrap_pyfunction!(k_threshold, module)?)?;

@@ -44,7 +44,7 @@ mod study;
 mod text;
 
 pub use draws::matrix::{Element, Matrix};
-pub use estimate::{criteria, expectation, refit, stacking};
+pub use estimate::{criteria, expectation, influence, mixture, refit, stacking, uniformity};
 /// The crate whose `Level` and `Simd` appear in this one's signatures.
 pub use fearless_simd;
 pub use importance::{ess, psis, reliability};
@@ -69,7 +69,9 @@ pub mod quadrature {
 
 /// Totals of pointwise values.
 pub mod total {
-    pub use crate::math::total::{sum_and_se, sum_and_se_of_windows};
+    pub use crate::math::total::{
+        SubsampledTotal, subsampled_total, sum_and_se, sum_and_se_of_windows,
+    };
 }
 
 /// What heldout's own bindings and tests need besides. It may change in any release.

@@ -40,7 +40,35 @@ x <- matrix(read_draws("slope_x"), 1000)
 ratios <- -matrix(models$slope, 1000)
 expect <- function(type, probs = NULL) E_loo(x, smoothed, type = type, probs = probs, log_ratios = ratios)
 
+# Any weights serve to compare numbers, so these are a part of another model's log-likelihood.
+flat <- matrix(models$flat, 1000)
+weighted <- suppressWarnings(loo_approximate_posterior(-ratios, log_p = flat[, 1], log_g = flat[, 2]))
+
+sampled <- c(1, 3, 4, 8, 9, 12)
+subsample <- function(log_lik) {
+  suppressWarnings(loo_subsample(
+    function(data_i, draws) draws[, data_i$row], data = data.frame(row = 1:12),
+    draws = matrix(log_lik, 1000), observations = sampled, loo_approximation = "waic", r_eff = 1
+  ))
+}
+subsamples <- lapply(models, subsample)
+paired <- loo_compare(subsamples)
+
 jsonlite::write_json(list(
+  weighted = list(
+    elpd_i = weighted$pointwise[, "elpd_loo"], mcse_i = weighted$pointwise[, "mcse_elpd_loo"],
+    pareto_k = weighted$diagnostics$pareto_k, n_eff = weighted$diagnostics$n_eff,
+    approximation_k = pareto_k_values(suppressWarnings(psis(flat[, 1] - flat[, 2], r_eff = 1)))
+  ),
+  sampled = sampled - 1,
+  subsamples = lapply(subsamples, function(fit) list(
+    elpd = fit$estimates["elpd_loo", 1], se = fit$estimates["elpd_loo", 2],
+    subsampling_se = fit$estimates["elpd_loo", 3], p = fit$estimates["p_loo", 1]
+  )),
+  paired = list(
+    names = rownames(paired), elpd_diff = -abs(paired[, "elpd_diff"]), se_diff = paired[, "se_diff"],
+    subsampling_se_diff = paired[, "subsampling_se_diff"]
+  ),
   version = as.character(packageVersion("loo")),
   observations = lapply(models, score),
   groups = lapply(lapply(models, by_group), score),

@@ -8,18 +8,18 @@ import numpy as np
 
 from ... import _core
 from ..._base.core_results import Repair
-from ..._base.types import Array, Floats, Indices
+from ..._base.types import Array, Floats, Group, Indices
 from ...engine.tails import Tails
 from ...engine.weighting import GroupColumns, Summaries, WeightedColumns
 from ...models.posterior import Posterior
 from ...models.posterior.readers import prediction_reader
 from ...sources.description import Description
-from ...sources.inputs import DrawsLike, ObservedLike, as_source
+from ...sources.inputs import DrawsLike, ObservedLike
 from ...sources.readers.reader import Reader
-from ...sources.roles import LOG_LIK, Request
 from ...sources.source import Source, held_out
 from ..new_groups import are_same_values
 from ..weighted_draws import WeightedDraws, Weighting
+from .approximate import is_approximate, sampled_exactly
 from .leave_out import Integrated, LeaveOut
 from .repairs import Effort
 
@@ -114,8 +114,10 @@ def from_posterior(
     *,
     needs_y: bool,
 ) -> WeightedDraws:
-    posterior = cast(Posterior, as_source(log_lik, Request(LOG_LIK, weighting.var_name)))
-    about, weighting = posterior.description, replace(weighting, var_name=None)
+    posterior = cast(Posterior, weighting.source(log_lik))
+    if is_approximate(posterior) and (x is None or needs_y):
+        posterior, x = sampled_exactly(posterior, effort), None
+    about, weighting = posterior.description, replace(weighting, var_name=None, log_weights=None)
     if needs_y:
         y = _observed(about, None if y is log_lik else y)
     plan = held_out(posterior, weighting.group)
@@ -146,13 +148,27 @@ def _observed(about: Description, y: ObservedLike | None) -> ObservedLike:
             "which a multivariate outcome, a potential or a Posterior without y= lacks"
         )
     given = about.observed if y is None else y
-    return cast(ObservedLike, given if about.gaps is None else about.gaps.closed("y", given))
+    return cast(ObservedLike, about.without_gaps("y", given))
 
 
 def _weights(posterior: Posterior, leave_out: LeaveOut, integrated: Integrated) -> Source:
     return Source(
-        _IntegratedReader(posterior.reader, integrated, leave_out.unit_of), posterior.description
+        _IntegratedReader(leave_out.plan.reader, integrated, leave_out.unit_of),
+        posterior.description,
     )
+
+
+def shared_log_lik(
+    posterior: Posterior, group: Group, seed: int, threads: int | None
+) -> tuple[Source, Indices]:
+    """With each unit's own parameters integrated out, and the units for which that failed."""
+    plan, effort = held_out(posterior, group), Effort(seed, threads=threads)
+    leave_out = LeaveOut(posterior.for_units(plan.group_of), plan, Tails(), effort)
+    if not leave_out.has_own_parameters:
+        return posterior, np.empty(0, np.intp)
+    leave_out.require_estimable()
+    integrated = leave_out.integrate(redraw=False)
+    return _weights(posterior, leave_out, integrated), integrated.units[~integrated.is_sound]
 
 
 def _own_predictions(

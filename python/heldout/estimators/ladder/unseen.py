@@ -9,8 +9,9 @@ import numpy as np
 from ... import _core
 from ..._base.extras import is_posterior
 from ..._base.text import count
-from ..._base.types import Flags, Indices
+from ..._base.types import Flags, Floats, Indices
 from ...models.posterior import Posterior
+from ...models.posterior.model import Density
 from ...sources.inputs import as_source
 from ...sources.roles import LOG_LIK, Request, VarName
 from .ledger import Ledger
@@ -26,23 +27,20 @@ def as_posterior(value: object, var_name: VarName, estimator: str) -> Posterior:
             f"{estimator} refits the model, so it needs a Posterior, from heldout.from_pymc, "
             f"from_numpyro or Posterior; got {type(value).__name__}"
         )
-    posterior = cast(Posterior, as_source(value, Request(LOG_LIK, var_name)))
-    if not posterior.density.is_additive:
-        raise ValueError(
-            f"{estimator} cannot split an outcome that is one multivariate vector. loo can, with "
-            "group for blocks of it"
-        )
-    return posterior
+    return cast(Posterior, as_source(value, Request(LOG_LIK, var_name)))
 
 
 class Refit(NamedTuple):
-    fit: _core.Fit
+    draws: Floats
+    """Chains x draws x parameters."""
+    density: Density
     has_diverged: bool
     dependence: _core.Dependence
 
     def ladder(self, unit_of: Indices, effort: Effort) -> _core.Ladder:
+        fit = _core.Fit(self.density, self.draws.reshape(-1, self.draws.shape[2]), len(self.draws))
         return _core.Ladder(
-            self.fit, self.dependence, unit_of.astype(np.intp), are_fitted=False, seed=effort.seed
+            fit, self.dependence, unit_of.astype(np.intp), are_fitted=False, seed=effort.seed
         )
 
 
@@ -89,7 +87,8 @@ def refits(
     )
     return [
         Refit(
-            _core.Fit(posterior.density, own["draws"], own["n_chains"]),
+            own["draws"].reshape(own["n_chains"], -1, posterior.points.shape[1]),
+            posterior.density,
             own["has_diverged"],
             dependence,
         )

@@ -15,6 +15,8 @@ from .model import EffectModel, NewMembers
 class IntegratedLogLik(Reader):
     """Draws x groups. A `check` is shown each block of eta on its way to the core."""
 
+    read_through, is_costly = 1, True
+
     def __init__(self, model: EffectModel, check: EtaCheck | None) -> None:
         super().__init__(model.eta.n_draws, model.n_groups, "log_lik")
         self._model, self._check = model, check

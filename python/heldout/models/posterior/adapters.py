@@ -1,11 +1,13 @@
 """`from_pymc` and `from_numpyro`. Each loads its library only when it is called."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from ..._base.extras import import_extra
-from ..._base.types import Foreign
+from ..._base.types import Floats, Foreign
+from ...sources.source import weighted
 from .fitted import Fitted, Record
 from .posterior import Posterior
 
@@ -27,7 +29,8 @@ def from_pymc(model: Foreign, trace: Foreign) -> Posterior:
     model
         A `pymc.Model` or a `bambi.Model`, with the data that it was fitted to.
     trace
-        What `pymc.sample` or Bambi's `fit` returned. It needs no log-likelihood.
+        What `pymc.sample` or Bambi's `fit` returned. It needs no log-likelihood. Or what
+        `pymc.fit` returned, whose draws are then weighted to correct the approximation.
 
     Returns
     -------
@@ -73,11 +76,25 @@ def from_numpyro(
 
 def _checked(fitted: Fitted) -> Posterior:
     posterior = Posterior._of_model(fitted.model, fitted.points, fitted.draws)
+    if fitted.log_proposal is not None:
+        log_weights = _log_densities(posterior) - fitted.log_proposal
+        return cast(Posterior, weighted(posterior, log_weights))
     if fitted.record is None:
         posterior._check_draws(_SAME_DATA)
     else:
         _require_same_density(posterior, fitted.record)
     return posterior
+
+
+def _log_densities(posterior: Posterior) -> Floats:
+    density, found = posterior.density, np.empty(posterior.n_draws)
+
+    def fill(rows: slice) -> None:
+        points = posterior.points[rows]
+        found[rows] = np.hstack([density.log_prior(points), density.log_lik(points)]).sum(1, float)
+
+    density.in_batches(fill, posterior.n_draws, None)
+    return found
 
 
 def _require_same_density(posterior: Posterior, record: Record) -> None:

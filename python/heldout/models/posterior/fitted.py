@@ -24,6 +24,8 @@ class Fitted(NamedTuple):
     """Draws x unconstrained parameters, chain by chain."""
     draws: Draws
     record: Record | None
+    log_proposal: Floats | None = None
+    """If the draws are from an approximation whose density is known, its log at each."""
 
 
 def as_points(unconstrained: Mapping[str, Array]) -> Floats:

@@ -7,13 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from ..._base.arguments import floats
-from ..._base.types import Array, Floats, Labels, Numbers
+from ..._base.types import Array, Floats, Indices, Labels, Numbers
 from ...results.alignment import aligned_numbers
 from ...results.labels import label_array
 from ...results.layout import Layout
-from .model import Density, OfPoints, Outcome
+from .model import Density, OfPoints, Outcome, Slices
 
 OfDraws: TypeAlias = Callable[[Floats], Numbers]
+OfRows: TypeAlias = Callable[[Floats, Indices], Numbers]
 WeightedGradient: TypeAlias = Callable[[Floats, Floats], Numbers]
 Predictor: TypeAlias = Callable[[Floats, np.random.Generator], Numbers]
 NAME = "log_lik"
@@ -25,6 +26,7 @@ class Functions:
     log_lik: OfDraws
     gradient: WeightedGradient | None
     predict: Predictor | None
+    log_lik_of: OfRows | None
 
 
 class FunctionModel:
@@ -32,7 +34,9 @@ class FunctionModel:
         self, functions: Functions, points: Floats, y: Numbers | None, labels: Labels | None
     ) -> None:
         for name, function in vars(functions).items():
-            if not callable(function) and (function is not None or name.startswith("log_")):
+            if not callable(function) and (
+                function is not None or name in ("log_prior", "log_lik")
+            ):
                 raise TypeError(
                     f"{name} must be a function of draws, got {type(function).__name__}"
                 )
@@ -46,13 +50,21 @@ class FunctionModel:
                 raise ValueError(f"labels has {layout.size} entries for {n_obs} observations")
         values = None if y is None else aligned_numbers("y", y, layout)
         self.outcomes: Mapping[str, Outcome] = {NAME: Outcome(layout, values=values)}
+        self._of_rows = functions.log_lik_of
         self._density = FunctionDensity(functions, points.shape[1], layout.size, n_prior_terms)
 
     def density(self, names: Sequence[str]) -> Density:
         return self._density
 
-    def slices(self, name: str, axis: int, points: Floats) -> None:
-        return None
+    def slices(self, name: str, axis: int, points: Floats) -> Slices | None:
+        given = self._of_rows
+        if given is None or len(self.outcomes[name].layout.shape) > 1:
+            return None
+
+        def of_rows(rows: Indices, threads: int | None) -> Array:
+            return _called("log_lik_of", lambda at: given(at, rows.copy()), points, len(rows))
+
+        return of_rows
 
 
 def _shape_per_point(

@@ -83,15 +83,22 @@ class Density:
 
     def gradient(self, weights: Floats) -> OfPoints | None:
         """Gives points x (1 + parameters): the log density with these weights on the observations,
-        and its gradient. With None, the core takes differences."""
+        and its gradient. With None, the core takes differences.
+
+        A vector has a weight of 0 or 1 for each of its points, and the density of those with 1.
+        """
         return None
 
     def predict(self, points: Floats, seed: Sequence[int]) -> Array:
         """Points x observations: a new value of each."""
         raise NotImplementedError
 
-    def for_units(self, unit_of: Indices) -> "Density":
-        """The density in which each of these units is left out by dropping its terms."""
+    def for_units(self, unit_of: Indices, stage_of: Indices | None = None) -> "Density":
+        """The density in which each of these units is left out by dropping its terms.
+
+        With a stage for each observation, a unit's terms are given the earlier stages alone, and
+        so all later ones can be dropped too.
+        """
         return self
 
     def in_batches(

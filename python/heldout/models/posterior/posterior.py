@@ -14,7 +14,7 @@ from ...sources.draws import Draws
 from ...sources.roles import LOG_LIK, UNDECIDED, Request, VarName
 from ...sources.source import Source, check_size
 from .describing import chosen_outcomes, describe, unclear_likelihood
-from .functions import FunctionModel, Functions, OfDraws, Predictor, WeightedGradient
+from .functions import FunctionModel, Functions, OfDraws, OfRows, Predictor, WeightedGradient
 from .joint import ConditionalDensity
 from .model import Density, Model
 from .readers import LogLikReader
@@ -45,6 +45,9 @@ class Posterior(Source):
         log-likelihood with a weight on each observation. Without it, refits take differences.
     predict
         `predict(draws, rng)` gives draws x new observations, for `predictive_error` and the like.
+    log_lik_of
+        `log_lik_of(draws, rows)` gives draws x the observations at those positions. With it, a
+        `subsample` computes no others.
     y
         The observed values.
     labels
@@ -73,6 +76,7 @@ class Posterior(Source):
         log_lik: OfDraws,
         gradient: WeightedGradient | None = None,
         predict: Predictor | None = None,
+        log_lik_of: OfRows | None = None,
         y: Numbers | None = None,
         labels: Labels | None = None,
     ) -> None:
@@ -85,7 +89,9 @@ class Posterior(Source):
         require_all("draws", values, np.isfinite(values), "finite")
         check_size("draws", values.shape[:-1], values.shape[-1:])
         points = values.reshape(-1, values.shape[-1]).copy()
-        model = FunctionModel(Functions(log_prior, log_lik, gradient, predict), points, y, labels)
+        model = FunctionModel(
+            Functions(log_prior, log_lik, gradient, predict, log_lik_of), points, y, labels
+        )
         self._set_up(model, points, Draws(values.shape[:-1]), None, ())
         self._check_draws("Is log_prior missing a Jacobian, or are the draws constrained?")
 
@@ -143,12 +149,17 @@ class Posterior(Source):
             )
         return self._selections[names]
 
-    def for_units(self, unit_of: Indices | None) -> "Posterior":
+    def with_draws(self, points: Floats, cautions: tuple[str, ...]) -> "Posterior":
+        """The same model and likelihood, with other chains x draws x parameters."""
+        flat, draws = points.reshape(-1, points.shape[-1]), Draws(points.shape[:-1])
+        return self._of_model(self.model, flat, draws, self.description.variables, cautions)
+
+    def for_units(self, unit_of: Indices | None, stage_of: Indices | None = None) -> "Posterior":
         """With terms that can be dropped for each of these units, which most models' can be."""
         if unit_of is None or self.density.is_additive:
             return self
         regrouped = copy.copy(self)
-        regrouped.density = self.density.for_units(unit_of)
+        regrouped.density = self.density.for_units(unit_of, stage_of)
         regrouped._dependence = None
         return regrouped
 

@@ -6,11 +6,12 @@ observations is kept from a pass over the whole model.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..._base.types import Array, Floats, Indices
-from ...sources.readers.composed import Concatenated
+from ...sources.readers.concatenated import Concatenated
 from ...sources.readers.reader import Reader
 from .model import Density, Model, Outcome, Slices
 
@@ -22,10 +23,10 @@ LEAST_CELLS_TO_SLICE = 2**23
 
 class SlabReader(Reader):
     def __init__(
-        self, compute: Callable[[slice], Array], density: Density, n_draws: int, name: str
+        self, compute: Callable[[slice], Array], density: Density, shape: tuple[int, int], name: str
     ) -> None:
-        """`compute` gives every observation for one batch of draws."""
-        super().__init__(n_draws, density.n_obs, name)
+        """`compute` gives every column for one batch of draws."""
+        super().__init__(*shape, name)
         self._compute, self._density = compute, density
         self._held: tuple[slice, Array] | None = None
 
@@ -41,6 +42,12 @@ class SlabReader(Reader):
         block = slab[None, :, columns.start - span.start : columns.stop - span.start]
         # A view would keep this slab alive while the next is filled.
         return block if span == columns else block.copy()
+
+    def subset(self, columns: Indices) -> Reader:
+        shape = (self.n_draws, len(columns))
+        return SlabReader(
+            lambda rows: self._compute(rows)[:, columns], self._density, shape, self.name
+        )
 
     def _slab(self, span: slice, threads: int | None) -> Array:
         slab = np.empty((self.n_draws, span.stop - span.start))
@@ -67,6 +74,12 @@ class SlicedReader(Reader):
         block: Array = self._slices(along, threads)[None, :, *places]
         return block
 
+    def subset(self, columns: Indices) -> Reader:
+        kept = columns if self._outcome.kept is None else self._outcome.kept[columns]
+        return SlicedReader(
+            self._slices, replace(self._outcome, kept=kept), self._axis, self.n_draws
+        )
+
 
 class LogLikReader(Reader):
     """It decides how to read on first use, since slicing a model takes a compilation."""
@@ -79,8 +92,13 @@ class LogLikReader(Reader):
         self._chosen: Reader | None = None
 
     def read(self, columns: slice, threads: int | None) -> Array:
-        self._chosen = self._chosen or self._sliced() or self._in_slabs()
+        if self._chosen is None:
+            is_large = self.n_draws * self.n_columns >= LEAST_CELLS_TO_SLICE
+            self._chosen = (self._sliced() if is_large else None) or self._in_slabs()
         return self._chosen.read(columns, threads)
+
+    def subset(self, columns: Indices) -> Reader:
+        return (self._sliced() or self._in_slabs()).subset(columns)
 
     def by_unit(self, unit_of: Indices) -> tuple[Reader, Indices]:
         if self._density.is_additive:
@@ -93,10 +111,10 @@ class LogLikReader(Reader):
         def compute(rows: slice) -> Array:
             return self._density.log_lik(self._points[rows])
 
-        return SlabReader(compute, self._density, self.n_draws, self.name)
+        return SlabReader(compute, self._density, (self.n_draws, self.n_columns), self.name)
 
     def _sliced(self) -> Reader | None:
-        if self.n_draws * self.n_columns < LEAST_CELLS_TO_SLICE or not self._density.is_additive:
+        if not self._density.is_additive:
             return None
         parts: list[Reader] = []
         for name in self._names:
@@ -115,4 +133,4 @@ def prediction_reader(density: Density, points: Floats, seed: int) -> Reader:
     def compute(rows: slice) -> Array:
         return density.predict(points[rows], (seed, rows.start))
 
-    return SlabReader(compute, density, len(points), "x")
+    return SlabReader(compute, density, (len(points), density.n_obs), "x")

@@ -8,6 +8,7 @@ import numpy as np
 from ..._base.types import Array
 from ...results.labelled import are_positions
 from ...results.layout import Axis
+from ..weights import WEIGHT_NAMES
 from .frames import Frame
 
 _CHAIN = re.compile(r"\.?chain(__|_id)?")
@@ -15,8 +16,7 @@ _DRAW_IN_CHAIN = re.compile(r"\.?iter(ation)?(__)?")
 _DRAW = re.compile(r"\.?(draw|sample)(__|_id)?")
 _NAMELESS = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
 _ROW_NUMBER = re.compile(r"index|level_\d+|row(_?(id|nr|number|names?))?")
-_STATED_WEIGHT = re.compile(r"\.log_weight|\.weight|log_[gq]__|lp_approx__")
-"""As R's posterior package and CmdStan's approximations name them."""
+_STATED_WEIGHT = re.compile("|".join(map(re.escape, WEIGHT_NAMES)))
 _WEIGHT = re.compile(r"(log_?|importance_)?weights?|lw")
 _WARM_UP = re.compile(r"(is_)?warm_?up(__)?|tune|tuning")
 _SAMPLER = re.compile(
@@ -51,6 +51,8 @@ class Bookkeeping(NamedTuple):
     row_labels: list[int]
     """Other labels of the rows."""
     rest: list[int]
+    weights: dict[str, int]
+    """The columns that the draws' weights come from, by name."""
 
 
 def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
@@ -61,6 +63,7 @@ def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
     any_known = re.compile("|".join(own.pattern for own in (*found, _STATED_WEIGHT, _WARM_UP)))
     index: list[int] = []
     rest: list[int] = []
+    weights: dict[str, int] = {}
     for at, name in enumerate(map(_key, frame.names)):
         if not any_known.fullmatch(name):
             (index if at in frame.index else rest).append(at)
@@ -68,7 +71,7 @@ def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
         values = frame.column(at)
         pattern = next((own for own in found if own.fullmatch(name)), None)
         if _STATED_WEIGHT.fullmatch(name):
-            refuse_weights(values, frame.names[at], where)
+            weights[name] = at
         elif has_fractions(values) and at not in frame.index and (at or pattern is not _NAMELESS):
             rest.append(at)
         elif pattern is None:
@@ -83,15 +86,15 @@ def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
         draws[0] if draws else None,
         [*found[_ROW_NUMBER], *found[_NAMELESS], *index],
         rest,
+        weights,
     )
 
 
 def refuse_weights(values: Array, name: object, where: str) -> None:
     if (values != values[:1]).any():
         raise ValueError(
-            f"{where} has the column {name}, so its draws are weighted or only approximate the "
-            "posterior, and cannot be scored as they are. Resample them by their weights, and "
-            "drop that column"
+            f"{where} has the column {name}, so its draws may be weighted. If so, drop it and "
+            "pass the logs of the weights as log_weights"
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ..._base.arguments import floats
 from ..._base.types import Floats
@@ -9,8 +10,10 @@ from ...results.alignment import aligned_numbers
 from ...results.labelled import values_and_layout
 from ...results.layout import Layout
 from ..description import Description
+from ..draws import Draws
 from ..roles import FLAT, LOG_LIK, OBSERVED, UNDECIDED, Choice, Request, choose
 from ..source import Source, combine, described
+from ..weights import WEIGHT_NAMES, Weights
 
 
 class Container:
@@ -35,8 +38,15 @@ class Container:
         """Other variables that could label the observations of a chosen one."""
         return {}
 
+    def weights(self, draws: Draws) -> Weights | None:
+        """What other variables say of the weights of these draws."""
+        return None
+
     def select(self, request: Request) -> Source:
-        sections = self.sections()
+        sections = {
+            section: [name for name in names if name not in WEIGHT_NAMES]
+            for section, names in self.sections().items()
+        }
         choice = choose(sections, request, self.where)
         outcomes = sections[choice.section] if choice.section == LOG_LIK.section else ()
         others = tuple(name for name in outcomes if name not in choice.names)
@@ -47,8 +57,9 @@ class Container:
             observed = about.observed
             if observed is None and request.role in (LOG_LIK, UNDECIDED):
                 observed = self._observed_beside(choice, name, about)
+            draws = replace(about.draws, weights=about.draws.weights or self.weights(about.draws))
             parts[name] = described(
-                source, groupings=groupings, observed=observed, other_outcomes=others
+                source, draws=draws, groupings=groupings, observed=observed, other_outcomes=others
             )
         return combine(parts)
 

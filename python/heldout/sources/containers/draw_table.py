@@ -6,17 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._base.arguments import floats
 from ..._base.text import listing
 from ..._base.types import Array
 from ...results.labels import label_array
 from ...results.layout import Axis, Layout
 from ..description import Description
 from ..draws import draws_of
-from ..readers.composed import selected
 from ..readers.memory import MemoryReader
-from ..readers.reader import Reader
+from ..readers.reader import Reader, selected
 from ..roles import FLAT, LOG_LIK, Choice, Request
 from ..source import Source
+from ..weights import stated_weights
 from .bookkeeping import (
     Bookkeeping,
     find_bookkeeping,
@@ -64,7 +65,14 @@ class _WideTable(Container):
         super().__init__(where)
         self._frame, self._columns = frame, columns.rest
         self._variables = variables_of(frame.names, columns.rest)
-        self._draws = draws_of(Layout((rows,)))
+        draws = draws_of(Layout((rows,)))
+        in_order = slice(None) if draws.rows is None else draws.rows
+        weights = stated_weights(
+            columns.weights,
+            lambda name: floats(name, frame.column(columns.weights[name]))[in_order],
+            where,
+        )
+        self._draws = replace(draws, weights=weights)
 
     def sections(self) -> Mapping[str, Sequence[str]]:
         return {FLAT: list(self._variables)}

@@ -1,12 +1,14 @@
 """A long table, with a row for each draw and observation, as arrays of draws x observations."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from ..._base.arguments import floats
 from ..._base.text import listing
-from ..._base.types import Array, Indices
+from ..._base.types import Array, Floats, Indices
 from ...results.labelled import Labelled
 from ...results.labels import counts_from, encode, zipped
 from ...results.layout import Axis, Layout
@@ -15,6 +17,7 @@ from ..draws import draws_of
 from ..readers.memory import MemoryReader
 from ..roles import FLAT, LOG_LIK, OBSERVED, Choice, Request
 from ..source import Source
+from ..weights import stated_weights
 from .bookkeeping import Bookkeeping, has_fractions
 from .container import Container
 from .elements import element
@@ -58,7 +61,16 @@ class LongTable(Container):
         self._layout = Layout((self._observation_axis(is_in_one_order),))
         first_rows = self._rows[:, 0]
         coordinates = {name: labels[first_rows] for name, labels in draw_labels.items()}
-        self._draws = draws_of(Layout((Axis(len(rows), coordinates=coordinates),)))
+        draws = draws_of(Layout((Axis(len(rows), coordinates=coordinates),)))
+        in_order = self._rows if draws.rows is None else self._rows[draws.rows]
+
+        def of_draws(name: str) -> Floats:
+            values = floats(name, frame.column(columns.weights[name]))[in_order]
+            if (values != values[:, :1]).any():
+                raise ValueError(f"{name} in {where} differs between the rows of one draw")
+            return values[:, 0].copy()
+
+        self._draws = replace(draws, weights=stated_weights(columns.weights, of_draws, where))
 
     def _by_observation(self, table: Mapping[str, Array], rows: Indices) -> Indices:
         """The row of each draw and observation."""

@@ -5,8 +5,10 @@ from functools import partial
 
 from ...results.refit import MAX_LIKELY_CHAINS
 from ..description import Description
+from ..draws import Draws, numbers_per_draw
 from ..roles import FLAT, Choice, Request
 from ..source import Source
+from ..weights import Weights, stated_weights
 from .container import Container
 
 
@@ -30,6 +32,11 @@ class NamedArrays(Container):
 
     def data(self, section: str, name: str) -> object:
         return self._fetch(name)
+
+    def weights(self, draws: Draws) -> Weights | None:
+        return stated_weights(
+            self._names, lambda name: numbers_per_draw(name, self._fetch(name), draws), self.where
+        )
 
     def groupings(self, chosen: Choice, about: Description) -> dict[str, Callable[[], object]]:
         others = [name for name in self._names if name not in chosen.names]

@@ -8,9 +8,13 @@ from ..._base.types import Foreign
 from ...results.labelled import draw_dimensions
 from ..arrays import from_data_array, loaded, loaded_member
 from ..description import Description
+from ..draws import Draws, numbers_per_draw
 from ..roles import FLAT, LOG_LIK, OBSERVED, PREDICTIONS, Choice, Request, choose
 from ..source import Source
+from ..weights import Weights, stated_weights
 from .container import Container
+
+_SAMPLERS_NOTES = frozenset({"sampling_time", "tuning_steps"})
 
 
 class Trace(Container):
@@ -47,6 +51,9 @@ class Trace(Container):
             return super().data(section, name)
         return loaded(array, self._release)
 
+    def weights(self, draws: Draws) -> Weights | None:
+        return trace_weights(self._datasets, draws, self.where)
+
     def groupings(self, chosen: Choice, about: Description) -> dict[str, Callable[[], object]]:
         constants = self._datasets.get("constant_data", self._datasets.get(FLAT))
         if constants is None:
@@ -59,6 +66,37 @@ class Trace(Container):
             if variable.dims
             and (set(variable.dims) <= dims or (variable.shape == shape and name in constants))
         }
+
+
+def trace_weights(groups: Mapping[str, Foreign], draws: Draws, where: str) -> Weights | None:
+    holders = {
+        name: groups[group]
+        for group in (FLAT, "posterior", "sample_stats")
+        if group in groups
+        for name in groups[group].data_vars
+    }
+    stated = stated_weights(
+        holders, lambda name: numbers_per_draw(name, holders[name][name], draws), where
+    )
+    if stated is None and _is_pymc_approximation(groups):
+        return Weights(
+            doubt=f"No sampler left its record in {where}, so it seems to come from a variational "
+            "or other approximation, which nothing here corrects or checks. Pass log_weights (0 if "
+            "the draws are exact), or pass the model and its fit to from_pymc."
+        )
+    return stated
+
+
+def _is_pymc_approximation(groups: Mapping[str, Foreign]) -> bool:
+    """PyMC's samplers note their time or their statistics. Its approximations note neither."""
+    if "posterior" not in groups or len(groups.get("sample_stats", ())):
+        return False
+    attributes = groups["posterior"].attrs
+    return (
+        attributes.get("inference_library") == "pymc"
+        and groups["posterior"].sizes.get("chain") == 1
+        and _SAMPLERS_NOTES.isdisjoint(attributes)
+    )
 
 
 def _variable(dataset: Foreign, name: str) -> Foreign:

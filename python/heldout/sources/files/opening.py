@@ -25,7 +25,7 @@ def open_files(
     _require_distinct_files(paths)
     path = paths[0]
     if content_suffix(path) in _TEXT and Header.read(path).is_stan:
-        return StanRun(paths, None if fit is None else Header.read(fit).sampler_rows())
+        return StanRun(paths, None if fit is None else Header.read(fit))
     if len(paths) > 1 or fit is not None:
         raise ValueError(
             f"{'several files are' if fit is None else 'fit is'} only for a CmdStan run, and "

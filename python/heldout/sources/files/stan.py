@@ -1,6 +1,7 @@
 """CmdStan's CSV output, one file per chain, and CmdStanPy's fits."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,30 +21,43 @@ from ..readers.memory import MemoryReader
 from ..roles import FLAT, Choice, Request
 from ..source import Source
 from .compression import is_compressed, read_bytes
-from .stan_header import Header, Rows, not_posterior
+from .stan_approximation import approximation_weights
+from .stan_header import Header, Rows
 
 
 def open_stan_fit(fit: Foreign) -> Container:
     """From a CmdStanPy object."""
-    sampled = fit.previous_fit if is_stan_generated(fit) else fit
-    if not is_stan_sample(sampled):
-        raise ValueError(not_posterior(f"these draws come from a {type(sampled).__name__}"))
+    fitted = fit.previous_fit if is_stan_generated(fit) else fit
+    if is_stan_sample(fitted):
+        return StanRun(_paths(fit), Rows(fitted.num_draws_warmup or 0, fitted.num_draws_sampling))
+    return StanRun(_paths(fit), Header.read(_paths(fitted)[0]))
+
+
+def _paths(fit: Foreign) -> list[Path]:
     # Before version 2, CmdStanPy keeps the paths in a run set.
-    run = fit.runset if hasattr(fit, "runset") else fit
-    paths = [Path(path) for path in run.csv_files]
-    return StanRun(paths, Rows(sampled.num_draws_warmup or 0, sampled.num_draws_sampling))
+    run: Foreign = getattr(fit, "runset", getattr(fit, "_runset", fit))
+    return [Path(path) for path in getattr(run, "csv_files", None) or [run.csv_file]]
 
 
 class StanRun(Container):
-    def __init__(self, paths: Sequence[Path], fitted: Rows | None = None) -> None:
-        """`fitted` gives the rows of the fit behind generate_quantities, if they are known."""
+    def __init__(self, paths: Sequence[Path], fitted: Rows | Header | None = None) -> None:
+        """`fitted` is the fit behind generate_quantities, or its rows, if that is known."""
         super().__init__(str(paths[0]))
         self._headers = [Header.read(path) for path in paths]
         _require_one_run(self._headers)
         self._columns = self._headers[0].columns
         own = [at for at, name in enumerate(self._columns) if not name.endswith("__")]
         self._variables = variables_of(self._columns, own)
-        self._rows = [_expected_rows(header, fitted) for header in self._headers]
+        fits = [_fit_behind(header, fitted) for header in self._headers]
+        self._rows = [_rows_of(fit) if isinstance(fit, Header) else fit for fit in fits]
+        self._approximation = next(
+            (fit for fit in fits if isinstance(fit, Header) and fit.is_approximation), None
+        )
+        if self._approximation is not None and len(paths) > 1:
+            raise ValueError(
+                f"{self._approximation.path} comes from method={self._approximation.method}, "
+                "whose runs are not chains of one fit; pass one file"
+            )
         self._parsed: dict[str, Floats] = {}
 
     def sections(self) -> Mapping[str, Sequence[str]]:
@@ -64,6 +78,9 @@ class StanRun(Container):
 
     def _draws(self, chain_length: int) -> Draws:
         """Chains are labelled by their ids, so that files may be listed in any order."""
+        if (fit := self._approximation) is not None:
+            weights = approximation_weights(fit, partial(_column, fit, chain_length))
+            return Draws((chain_length,), weights=weights)
         shape, ids = (
             (len(self._headers), chain_length),
             [h.settings.get("id", "") for h in self._headers],
@@ -133,13 +150,23 @@ def _require_one_run(headers: list[Header]) -> None:
             )
 
 
-def _expected_rows(header: Header, fitted: Rows | None) -> Rows | None:
+def _fit_behind(header: Header, fitted: Rows | Header | None) -> Rows | Header | None:
     """None for generated quantities whose fit is unknown."""
-    if header.method != "generate_quantities":
-        return header.sampler_rows()
-    if fitted is None and (fit := header.find_fit()) is not None:
+    return (fitted or header.find_fit()) if header.method == "generate_quantities" else header
+
+
+def _rows_of(fit: Header) -> Rows:
+    if not fit.is_approximation:
         return fit.sampler_rows()
-    return fitted
+    # A path of Pathfinder may fail, so the settings do not promise a number of draws.
+    n_before = int(fit.method == "variational")  # Its first row is its mean.
+    return Rows(n_before, _core.count_stan_rows(_bytes(fit.path)) - n_before)
+
+
+def _column(header: Header, n_draws: int, name: str) -> Floats:
+    values, wanted = np.empty((n_draws, 1)), np.array([header.columns.index(name)], np.intp)
+    _core.parse_stan_rows(_bytes(header.path), len(header.columns), wanted, values, 1)
+    return values.ravel()
 
 
 def _n_draws(file: Array, header: Header, rows: Rows | None) -> int:

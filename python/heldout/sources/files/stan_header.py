@@ -51,11 +51,21 @@ class Header:
     def method(self) -> str:
         return self.settings.get("method", "sample")
 
+    @property
+    def is_approximation(self) -> bool:
+        return self.method in ("variational", "laplace", "pathfinder")
+
+    def is_on(self, setting: str, *, default: bool = False) -> bool:
+        return self.settings.get(setting, str(default)).lower() in ("1", "true")
+
     def sampler_rows(self) -> Rows:
-        """The rows that a sampler's settings promise. Any other method is refused."""
+        """The rows that a sampler's settings promise."""
         settings = self.settings
         if self.method not in ("sample", "sampling"):
-            raise ValueError(not_posterior(f"{self.path} comes from method={self.method}"))
+            raise ValueError(
+                f"{self.path} comes from method={self.method}, which gives no draws. "
+                "Cross-validation needs those of method=sample, or of an approximation"
+            )
         try:
             # RStan counts warm-up in iter, and calls it warmup.
             warm_up = int(settings.get("num_warmup", settings.get("warmup", 0)))
@@ -67,7 +77,7 @@ class Header:
                 f"the comments of {self.path} do not give num_samples, num_warmup and thin"
             ) from None
         has_warm_up = (
-            settings.get("save_warmup", "0").lower() in ("1", "true")
+            self.is_on("save_warmup")
             and settings.get("algorithm", "").lower() != "fixed_param"
             # CmdStan switches to fixed_param by itself for a model with no parameters.
             and "stepsize__" in self.columns
@@ -102,10 +112,3 @@ class Header:
         for name in names:
             yield from (folder / name for folder in folders)
             yield here / name.name  # Both files may have been moved together.
-
-
-def not_posterior(cause: str) -> str:
-    return (
-        f"{cause}, whose output only approximates the posterior or is a single point. "
-        "Cross-validation needs the draws of method=sample"
-    )

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class Reader:
 
     is_in_place = False
     """Whether one block of everything costs no copy."""
+    is_costly = False
+    """Whether its values take far longer to compute than to score."""
     read_through: float = math.inf
     """`take` reads columns that are at most this far apart in one request."""
     dask_array: Foreign = None
@@ -43,6 +46,10 @@ class Reader:
         Only a reader whose columns do not add up, as with correlated noise, returns another.
         """
         return self, unit_of
+
+    def subset(self, columns: Indices) -> "Reader":
+        """These ascending columns alone, for as little as they can cost."""
+        return Selected(self, None, columns)
 
     def spans(self, chunk_size: int | None = None, within: slice | None = None) -> Iterator[slice]:
         width = (
@@ -78,3 +85,39 @@ class Reader:
             has_gaps = block.shape[1] > len(run)
             taken[0, :, start:stop] = block[:, run - span.start] if has_gaps else block
         return taken, np.argsort(order)
+
+
+class Selected(Reader):
+    """Chosen draws and columns of another reader. None chooses all, in their order."""
+
+    def __init__(self, inner: Reader, draws: Indices | None, columns: Indices | None) -> None:
+        n_draws = inner.n_draws if draws is None else len(draws)
+        super().__init__(n_draws, inner.n_columns if columns is None else len(columns), inner.name)
+        self._inner, self._draws, self._columns = inner, draws, columns
+        self.read_through, self.is_costly = inner.read_through, inner.is_costly
+
+    def block_width(self) -> int:
+        # Each block is a copy, even of an array that could be read whole.
+        return super().block_width() if self._inner.is_in_place else self._inner.block_width()
+
+    def read(self, columns: slice, threads: int | None) -> Array:
+        if self._columns is None:
+            block = self._inner.block(columns, threads)
+        else:
+            block, positions = self._inner.take(self._columns[columns], threads)
+            on_each_axis: tuple[Any, ...] = np.unravel_index(positions, block.shape[2:])
+            block = block[:, :, *on_each_axis]
+        if self._draws is None:
+            return block
+        chosen: Array = block[np.unravel_index(self._draws, block.shape[:2])][None]
+        return chosen
+
+    def by_unit(self, unit_of: Indices) -> tuple[Reader, Indices]:
+        if self._columns is not None:
+            return self, unit_of
+        inner, unit_of = self._inner.by_unit(unit_of)
+        return self if inner is self._inner else Selected(inner, self._draws, None), unit_of
+
+
+def selected(inner: Reader, draws: Indices | None, columns: Indices | None = None) -> Reader:
+    return inner if draws is None and columns is None else Selected(inner, draws, columns)

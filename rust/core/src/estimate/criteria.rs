@@ -10,7 +10,8 @@ use fearless_simd_macros::simd;
 use crate::draws::columns::{Columns, for_each_column};
 use crate::draws::groups::GroupSums;
 use crate::importance::psis::{
-    Kernel, REff, Smoothed, TailRule, log_mean_likelihood, moments, smooth,
+    DrawWeights, Kernel, Moments, REff, Smoothed, Status, TailRule, WeightedScratch,
+    log_mean_likelihood, moments, score_weighted, smooth,
 };
 use crate::runtime::error::require_finite;
 use crate::runtime::memory::filled;
@@ -109,6 +110,54 @@ pub(crate) fn score_column<S: Simd>(
         score.r_eff = tail.r_eff;
     } else if options.waic {
         score.lppd = moments.max + log_mean_likelihood(simd, column, &moments);
+    }
+    Some(score)
+}
+
+/// [`score_column`] for draws that have weights of their own.
+#[simd]
+fn score_weighted_column<S: Simd>(
+    simd: S,
+    (kernel, scratch): &mut (Kernel, WeightedScratch),
+    column: &[f64],
+    unit: usize,
+    options: &Options,
+    weights: &DrawWeights,
+) -> Option<UnitScore> {
+    let plain = moments(simd, column)?;
+    if plain.min == plain.max {
+        return score_column(simd, kernel, column, unit, options); // No weights change a constant.
+    }
+    let mut score = UnitScore {
+        unmixed: options.tail.is_unmixed(simd, column, &plain, None),
+        ..UnitScore::default()
+    };
+    if options.waic || options.mean {
+        let Moments { mean, variance, .. } = weights.moments(simd, column, &plain);
+        (score.mean, score.p_waic) = (mean, variance);
+        score.lppd = weights.lppd(simd, column, &mut scratch.work);
+    }
+    if options.loo {
+        column.clone_into(&mut scratch.negated);
+        weights.apply(simd, &mut scratch.negated);
+        let (negated, of_negated) = (&scratch.negated, moments(simd, &scratch.negated)?);
+        let tail = options.tail.tail(simd, kernel, unit, negated, &of_negated);
+        score.unmixed |= options.tail.is_unmixed(simd, negated, &of_negated, Some(tail));
+        let smoothed = smooth(simd, kernel, negated, &of_negated, tail);
+        let mut loo = score_weighted(
+            simd,
+            kernel,
+            scratch,
+            weights,
+            column,
+            &of_negated,
+            smoothed,
+            tail.r_eff,
+        );
+        if loo.status == Status::Constant {
+            loo.status = Status::Ok; // The ratios are equal, though the likelihoods are not.
+        }
+        (score.loo, score.r_eff) = (Some(loo), tail.r_eff);
     }
     Some(score)
 }
@@ -235,11 +284,16 @@ impl Scores {
                 source,
                 columns.clone(),
                 &mut wave,
-                Kernel::default,
-                |kernel, index, column, output| {
+                <(Kernel, WeightedScratch)>::default,
+                |buffers, index, column, output| {
                     let unit = unit_of(index);
                     let score = dispatch!(level, simd => {
-                        score_column(simd, kernel, column, unit, options)
+                        match &options.tail.draw_weights {
+                            None => score_column(simd, &mut buffers.0, column, unit, options),
+                            Some(weights) => {
+                                score_weighted_column(simd, buffers, column, unit, options, weights)
+                            }
+                        }
                     });
                     match score {
                         Some(score) => *output = score,

@@ -2,7 +2,10 @@
 
 pub mod criteria;
 pub mod expectation;
+pub mod influence;
+pub mod mixture;
 mod pointwise;
 pub mod pseudo_bma;
 pub mod refit;
 pub mod stacking;
+pub mod uniformity;

@@ -18,7 +18,7 @@ use crate::runtime::memory::filled;
 use crate::{Result, Runner, invalid};
 
 /// Each half of a chain needs three draws.
-const MIN_CHAIN_LEN: usize = 6;
+pub const MIN_CHAIN_LEN: usize = 6;
 /// About where one FFT costs as much as the direct sums so far.
 const DIRECT_LAGS: usize = 96;
 /// ArviZ calls a column with a smaller range constant, and counts all of its draws as effective.

@@ -47,3 +47,38 @@ pub fn sum_and_se_of_windows(values: &[f64], overlap: usize) -> (f64, f64) {
     let factor = count * count / ((count - lags) * (count - lags - 1.0));
     (total, se * (variance * factor).max(1.0).sqrt())
 }
+
+/// A total that is known from a simple random sample of its terms.
+#[derive(Clone, Copy, Debug)]
+pub struct SubsampledTotal {
+    /// The estimate of the sum of all terms.
+    pub total: f64,
+    /// The estimate of that sum's standard error over terms, with divisor N.
+    pub se: f64,
+    /// The standard error that the sampling adds.
+    pub subsampling_se: f64,
+}
+
+/// The difference estimator (Magnusson, Andersen, Jonasson and Vehtari, 2020): the sum of a cheap
+/// `surrogate` of every term, corrected by its mean error where `values` is not NaN.
+pub fn subsampled_total(values: &[f64], surrogate: &[f64]) -> SubsampledTotal {
+    let pairs = || values.iter().zip(surrogate).filter(|(value, _)| !value.is_nan());
+    let errors: Vec<f64> = pairs().map(|(value, guess)| value - guess).collect();
+    let (count, n_sampled) = (values.len() as f64, errors.len() as f64);
+    let (error, se_of_error) = sum_and_se(&errors);
+    let scale = count / n_sampled;
+    let total = sum(surrogate.iter().copied()) + scale * error;
+    let subsampling_se = scale * se_of_error * (1.0 - scale.recip()).sqrt();
+
+    // The sum of squares about the mean is estimated in the same way.
+    let square = |term: &f64| (term - total / count).powi(2);
+    let correction = scale * sum(pairs().map(|(value, guess)| square(value) - square(guess)));
+    let variance = sum(surrogate.iter().map(square)) + correction + subsampling_se.powi(2) / count;
+    // A surrogate that is worse than none can make that negative.
+    let alone = || sum_and_se(&Vec::from_iter(pairs().map(|(value, _)| *value))).1 * scale.sqrt();
+    SubsampledTotal {
+        total,
+        se: if variance >= 0.0 { variance.sqrt() } else { alone() },
+        subsampling_se,
+    }
+}

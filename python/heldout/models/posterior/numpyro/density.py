@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from ...._base.types import Array, Floats, Foreign
-from ..model import Density, OfPoints, Outcome, Slices, Vector, batch_for
+from ..model import Density, OfPoints, Outcome, Slices, Vector, batch_for, offsets
 from .sites import Program
 from .slicing import sliced
 
@@ -99,12 +99,12 @@ class NumPyroDensity(Density):
     def predict(self, points: Floats, seed: Sequence[int]) -> Array:
         return self._predict(points, np.random.SeedSequence(seed).generate_state(2))
 
+    def _kept(self, name: str, values: Foreign) -> Foreign:
+        flat, kept = jnp.ravel(values).astype(self._model.dtype), self._model.outcomes[name].kept
+        return flat if kept is None else flat[kept]
+
     def _in_a_row(self, by_name: Mapping[str, Foreign]) -> Foreign:
-        kept = {name: self._model.outcomes[name].kept for name in self._names}
-        flat = {name: jnp.ravel(by_name[name]).astype(self._model.dtype) for name in self._names}
-        return jnp.concatenate(
-            [flat[name] if at is None else flat[name][at] for name, at in kept.items()]
-        )
+        return jnp.concatenate([self._kept(name, by_name[name]) for name in self._names])
 
     def _observed_terms(self, point: Foreign) -> Foreign:
         return self._in_a_row(self._model.terms(point))
@@ -114,9 +114,19 @@ class NumPyroDensity(Density):
         return jnp.concatenate([jnp.ravel(terms[name]) for name in self._others])
 
     def _with_gradient(self, point: Foreign, weights: Foreign) -> Foreign:
+        model = self._model
+        runs = offsets([model.outcomes[name].n_obs for name in self._names])
+
         def log_density(point: Foreign) -> Foreign:
-            weighted = weights * jnp.where(weights == 0, 0, self._observed_terms(point))
-            return self._prior_terms(point).sum() + weighted.sum()
+            terms = model.terms(point)
+            total = sum(terms[name].sum() for name in self._others)
+            for name, run in zip(self._names, runs, strict=True):
+                own = weights[run]
+                if model.outcomes[name].vector is None:
+                    total += (own * jnp.where(own == 0, 0, self._kept(name, terms[name]))).sum()
+                else:
+                    total += model.program.marginal(name, point, own)
+            return total
 
         value, slopes = jax.value_and_grad(log_density)(point)
         return jnp.concatenate([value[None], slopes])

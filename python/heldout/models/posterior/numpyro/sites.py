@@ -3,23 +3,29 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax.scipy.linalg import solve_triangular
+from jax.scipy.special import gammaln
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
 from ...._base.types import Foreign
 from ..fitted import discrete_refusal
+from ..marginal import Algebra
 from ..model import offsets
 
 Site: TypeAlias = dict[str, Any]
 Values: TypeAlias = Mapping[str, Foreign]
 _VECTORS = (dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT)
+_ALGEBRA = Algebra(
+    jnp.linalg.cholesky, partial(solve_triangular, lower=True), jnp.diag, jnp.log, gammaln
+)
 
 
 class Latent(NamedTuple):
@@ -59,7 +65,11 @@ class Program:
                 raise ValueError(
                     f"the plate {name} is subsampled; pass the model with all its data"
                 )
-        return {name: site for name, site in sites.items() if site["type"] == "sample"}
+        return {
+            name: _by_step(site) if site["is_observed"] else site
+            for name, site in sites.items()
+            if site["type"] == "sample"
+        }
 
     @cached_property
     def sites(self) -> dict[str, Latent | Observed]:
@@ -130,6 +140,15 @@ class Program:
         degrees = [fn.df] if isinstance(fn, dist.MultivariateStudentT) else []
         return [jnp.broadcast_to(fn.loc, fn.event_shape), fn.scale_tril, *degrees]
 
+    def marginal(self, name: str, point: Foreign, is_kept: Foreign) -> Foreign:
+        """The log density of the points of a vector that have 1 in `is_kept`."""
+        site = self._at_point(point)[1][name]
+        fn, residuals = site["fn"], site["value"] - site["fn"].loc
+        if isinstance(fn, dist.MultivariateStudentT):
+            scale = fn.scale_tril @ fn.scale_tril.T
+            return _ALGEBRA.marginal_log_density(residuals, scale, [fn.df], is_kept)
+        return _ALGEBRA.marginal_log_density(residuals, fn.covariance_matrix, [], is_kept)
+
     def predictions(self, names: list[str], point: Foreign, key: Foreign) -> list[Foreign]:
         """A new value of each of these sites, given the observed values of any that it depends
         on."""
@@ -138,6 +157,22 @@ class Program:
         for name, own_key in zip(names, jax.random.split(key, len(names)), strict=True):
             drawn.append(sites[name]["fn"].expand(self.observed[name].shape).sample(own_key))
         return drawn
+
+
+def _by_step(site: Site) -> Site:
+    """An observed series that NumPyro scores as one term, as a distribution for each step."""
+    fn, value = site["fn"], site["value"]
+    inner = fn.base_dist if isinstance(fn, dist.ExpandedDistribution) else fn
+    if isinstance(inner, dist.GaussianRandomWalk):
+        before = jnp.concatenate([jnp.zeros_like(value[..., :1]), value[..., :-1]], axis=-1)
+        steps = dist.Normal(before, jnp.expand_dims(inner.scale, -1))
+    elif isinstance(fn, dist.Independent) and not fn.batch_shape:
+        steps = fn.base_dist
+    else:
+        return site
+    n_new_axes = fn.event_dim - steps.event_dim
+    frames = [own._replace(dim=own.dim - n_new_axes) for own in site["cond_indep_stack"] if own.dim]
+    return {**site, "fn": steps, "cond_indep_stack": frames}
 
 
 def _described(site: Site) -> Latent | Observed:

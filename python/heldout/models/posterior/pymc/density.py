@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pytensor
@@ -11,10 +11,16 @@ from pymc.pytensorf import find_rng_nodes
 from pytensor.graph.replace import clone_replace
 
 from ...._base.types import Array, Floats, Foreign
+from ..marginal import Algebra
 from ..model import Density, OfPoints, Outcome, Slices, Vector, offsets
 from .graphs import checked_by_term, frozen, simplified, twin_of, unchecked
 from .running import Runnable, batched, compiled_loop
+from .series import by_step
 from .slicing import sliced
+
+_ALGEBRA = Algebra(
+    pt.linalg.cholesky, partial(pt.linalg.solve_triangular, lower=True), pt.diag, pt.log, pt.gammaln
+)
 
 
 class PyMCModel:
@@ -35,7 +41,14 @@ class PyMCModel:
             for value, run, shape in zip(values, runs, free.values(), strict=True)
         }
         variables = {**{own.name: own for own in free}, **named}
-        graphs = self._of_point(model.logp(list(variables.values()), sum=False))
+        wholes = dict(zip(variables, model.logp(list(variables.values()), sum=False), strict=True))
+        series = {
+            name: steps
+            for name, own in named.items()
+            if own in model.observed_RVs and (steps := by_step(own, wholes[name])) is not None
+        }
+        self.series = set(series)
+        graphs = self._of_point(list((wholes | series).values()))
         self.terms = dict(zip(variables, simplified(graphs), strict=True))
         self._checked = dict(
             zip(variables, checked_by_term(list(self.terms.values())), strict=True)
@@ -56,9 +69,13 @@ class PyMCModel:
         [drawn] = self._of_point(model.replace_rvs_by_values([twin_of(observed)]))
         return drawn
 
+    def parameters_of(self, vector: str) -> list[Foreign]:
+        """Any degrees of freedom, then the mean, then the covariance or scale."""
+        node = self.new_values[vector].owner
+        return list(node.op.dist_params(node))
+
     def vector(self, name: str, y: Floats) -> Vector:
-        node = self.new_values[name].owner
-        *degrees, mean, matrix = node.op.dist_params(node)
+        *degrees, mean, matrix = self.parameters_of(name)
         graphs = simplified([pt.broadcast_to(mean, y.shape), pt.linalg.cholesky(matrix), *degrees])
         return Vector(y, batched([self.point], graphs, may_loop=True))
 
@@ -105,10 +122,18 @@ class PyMCDensity(Density):
     @cached_property
     def _gradient(self) -> Runnable:
         point = self._model.point
-        weights = pt.tensor("weights", shape=(self.n_obs,), dtype=point.dtype)
-        log_density = (
-            self._prior.sum() + (weights * pt.switch(pt.eq(weights, 0), 0, self._observed)).sum()
-        )
+        outcomes = {name: self._model.outcomes[name] for name in self._names}
+        runs = offsets([own.n_obs for own in outcomes.values()])
+        weights = pt.tensor("weights", shape=(runs[-1].stop,), dtype=point.dtype)
+        log_density = self._prior.sum()
+        for (name, outcome), run in zip(outcomes.items(), runs, strict=True):
+            own = weights[run]
+            if outcome.vector is None:
+                log_density += (own * pt.switch(pt.eq(own, 0), 0, self._model.flat([name]))).sum()
+            else:
+                *degrees, mean, matrix = simplified(self._model.parameters_of(name))
+                residuals = outcome.vector.y - mean
+                log_density += _ALGEBRA.marginal_log_density(residuals, matrix, degrees, own)
         both = pt.concatenate(
             [log_density[None], pt.grad(log_density, point, disconnected_inputs="ignore")]
         )
@@ -128,6 +153,11 @@ class PyMCDensity(Density):
 
     @cached_property
     def _predictor(self) -> tuple[Runnable, int]:
+        if series := self._model.series.intersection(self._names):
+            raise ValueError(
+                f"PyMC draws {min(series)} only as a whole series, and not each step given the "
+                "observed ones. For predictions, write it as a regression on its lags"
+            )
         drawn = pt.concatenate(
             [self._model.new_values[name].ravel().astype(float) for name in self._names]
         )

@@ -14,10 +14,11 @@ from ...._base import extras
 from ...._base.types import Array, Floats, Foreign
 from ....results.labelled import xarray_layout
 from ....results.labels import label_array, spellings
+from ....sources.containers.traces import trace_weights
 from ....sources.draws import draws_of
 from ....sources.source import check_size
 from ..fitted import Fitted, Record, as_points, discrete_refusal, missing_refusal, shape_refusal
-from . import bambi
+from . import bambi, variational
 from .density import PyMCModel
 from .graphs import frozen
 from .outcomes import Labeller, is_vector, named_outcomes, value_of
@@ -31,6 +32,9 @@ _OTHER_STEPS = frozenset({"accepted", "nstep_in", "p_jump", "scaling"})
 
 
 def read_fit(model: Foreign, trace: Foreign) -> Fitted:
+    approximation = trace if isinstance(trace, pm.Approximation) else None
+    if approximation is not None:
+        trace = approximation.sample(variational.N_DRAWS, random_seed=0)
     groups = _groups(trace)
     posterior, columns = groups["posterior"], {}
     if extras.is_bambi_model(model):
@@ -70,7 +74,12 @@ def read_fit(model: Foreign, trace: Foreign) -> Fitted:
             fitted.outcomes[name] = labeller.outcome(name, variable, fitted.shapes[name])
     is_whole = len(parameters) == len(model.free_RVs)
     record = _record(groups.get("sample_stats"), posterior, points) if is_whole else None
-    return Fitted(fitted, points, draws_of(xarray_layout(posterior, _DRAW_DIMS)), record)
+    draws = draws_of(xarray_layout(posterior, _DRAW_DIMS))
+    draws, log_proposal = replace(draws, weights=trace_weights(groups, draws, "the trace")), None
+    if approximation is not None:
+        by_name = {model.rvs_to_values[own].name: free for own, free in unconstrained.items()}
+        log_proposal = variational.log_proposal(approximation, by_name)
+    return Fitted(fitted, points, draws, record, log_proposal)
 
 
 def _groups(trace: Foreign) -> dict[str, Foreign]:

@@ -39,7 +39,7 @@ pub enum Summary<'a> {
         /// The seed of U.
         seed: u64,
     },
-    /// The mean, then the CRPS.
+    /// The mean, the CRPS, and the mean distance between two draws.
     MeanAndCrps {
         /// The observed value of each column.
         y: &'a [f64],
@@ -57,7 +57,7 @@ impl Summary<'_> {
         match self {
             Self::Mean | Self::Variance | Self::Pit { .. } => 1,
             Self::Quantiles(probabilities) => probabilities.len(),
-            Self::MeanAndCrps { .. } | Self::DiagnosedMeanAndCrps { .. } => 2,
+            Self::MeanAndCrps { .. } | Self::DiagnosedMeanAndCrps { .. } => 3,
         }
     }
 
@@ -179,7 +179,7 @@ struct Request<'a> {
     first: usize,
 }
 
-/// `None` if a value is not finite. May overwrite `x`.
+/// `None` if a value is not finite. May overwrite both columns.
 #[simd]
 fn summarise_column<S: Simd>(
     simd: S,
@@ -187,16 +187,14 @@ fn summarise_column<S: Simd>(
     request: &Request,
     index: usize,
     x: &mut [f64],
-    log_lik: &[f64],
+    log_lik: &mut [f64],
     output: &mut Output,
 ) -> Option<()> {
     let Request { rule, summary, first } = *request;
     let Scratch { kernel, sorter, weights, cumulative } = scratch;
-    let (of_x, of_log_lik) = (psis::moments(simd, x)?, psis::moments(simd, log_lik)?);
-    let tail = rule.tail(simd, kernel, index, log_lik, &of_log_lik);
-    let smoothed = psis::smooth(simd, kernel, log_lik, &of_log_lik, tail);
+    let of_x = psis::moments(simd, x)?;
     weights.resize(x.len(), 0.0);
-    psis::to_log_weights(simd, kernel, log_lik, &of_log_lik, &smoothed, weights);
+    let smoothed = psis::leave_out_weights(simd, kernel, rule, index, log_lik, weights)?;
     // The mean and variance choose their own scale for the weights, so they take the logs.
     if !matches!(summary, Summary::Mean | Summary::Variance) {
         simd::exp_in_place(simd, weights);
@@ -227,19 +225,19 @@ fn summarise_column<S: Simd>(
         Summary::MeanAndCrps { y } | Summary::DiagnosedMeanAndCrps { y } => {
             let order = stable_order(simd, sorter, x);
             let scored = weighted::mean_and_crps(x, weights, order, y[index]);
-            (output.values[0], output.values[1]) = (scored.mean, scored.crps);
+            output.values.copy_from_slice(&[scored.mean, scored.crps, scored.spread]);
         }
     }
     // With equal weights it is a plain average, which has no importance sampling to fail.
     if summary.diagnoses_x() && k.is_finite() {
         let integrand = Integrand::new(&of_x, squared);
         if integrand.has_three_values(x) {
-            integrand.times_raw_ratios(simd, x, log_lik, of_log_lik.min);
-            k = k.max(psis::both_tails_k(simd, kernel, x, tail.len));
+            integrand.times_raw_ratios(simd, x, log_lik, smoothed.lowest);
+            k = k.max(psis::both_tails_k(simd, kernel, x, smoothed.tail_len));
         }
     }
     output.pareto_k = k;
-    output.unmixed = rule.is_unmixed(simd, log_lik, &of_log_lik, Some(tail));
+    output.unmixed = smoothed.unmixed;
     Some(())
 }
 

@@ -93,17 +93,23 @@ pub fn pit<S: Simd>(
 pub struct MeanAndCrps {
     pub mean: f64,
     pub crps: f64,
+    /// E|X - X'|, by which the scaled CRPS divides.
+    pub spread: f64,
 }
 
 /// The CRPS is twice the mean quantile loss, with each draw taken at the middle of its own weight.
 #[inline(always)]
 pub fn mean_and_crps(x: &[f64], weights: &[f64], order: &[usize], y: f64) -> MeanAndCrps {
-    let (mut mass_below, mut mean_error, mut crps) = (0.0, 0.0, 0.0);
+    let (mut mass_below, mut mean_error, mut crps, mut spread) = (0.0, 0.0, 0.0, 0.0);
+    let mut previous = x[order[0]];
     for &draw in order {
         let (weight, error) = (weights[draw], x[draw] - y);
         crps += 2.0 * weight * error * (f64::from(error > 0.0) - mass_below - 0.5 * weight);
+        // The integral of 2 F (1 - F), which is exactly 0 for a constant.
+        spread += 2.0 * mass_below * (1.0 - mass_below) * (x[draw] - previous);
         mean_error += weight * error;
         mass_below += weight;
+        previous = x[draw];
     }
-    MeanAndCrps { mean: y + mean_error, crps: crps.max(0.0) }
+    MeanAndCrps { mean: y + mean_error, crps: crps.max(0.0), spread: spread.max(0.0) }
 }

@@ -5,6 +5,7 @@
 //! generalised Pareto fit, capped at the largest raw weight. Everything is computed relative to the
 //! column's minimum, so an offset costs no digits.
 
+mod draw_weights;
 mod kernel;
 mod pareto;
 mod rule;
@@ -13,13 +14,15 @@ mod tail_shape;
 mod weights;
 
 pub use crate::math::moments::{Moments, moments};
+pub use draw_weights::DrawWeights;
 pub use kernel::{Kernel, Smoothed, smooth};
 pub use rule::{REff, Tail, TailRule};
 pub use weights::{Diagnostics, Input, log_weights};
 
+pub(crate) use draw_weights::{WeightedScratch, score_weighted};
 pub(crate) use kernel::log_mean_likelihood;
 pub(crate) use tail_shape::both_tails_k;
-pub(crate) use weights::{standard_log_weights, to_log_weights};
+pub(crate) use weights::{leave_out_weights, standard_log_weights};
 
 /// The log-likelihood that stands for a log ratio of -inf.
 const ZERO_WEIGHT: f64 = f64::MAX;

@@ -1,8 +1,10 @@
 //! How long each column's tail is, and how efficient its draws are.
 
+use std::sync::Arc;
+
 use fearless_simd::Simd;
 
-use super::{Kernel, Moments};
+use super::{DrawWeights, Kernel, Moments};
 use crate::importance::ess::{self, Estimand};
 use crate::importance::reliability::{chains_disagree, min_effective_draws};
 use crate::{Result, invalid};
@@ -51,11 +53,19 @@ pub struct TailRule {
     pub drop_ties: bool,
     /// The draws are this many equal chains, end to end. With more than one, they are compared.
     pub n_chains: usize,
+    /// The draws' own weights, unless they are from the posterior itself.
+    pub draw_weights: Option<Arc<DrawWeights>>,
 }
 
 impl Default for TailRule {
     fn default() -> Self {
-        Self { r_eff: REff::Shared(1.0), len: None, drop_ties: false, n_chains: 1 }
+        Self {
+            r_eff: REff::Shared(1.0),
+            len: None,
+            drop_ties: false,
+            n_chains: 1,
+            draw_weights: None,
+        }
     }
 }
 
@@ -67,6 +77,9 @@ impl TailRule {
         }
         if let Some(len) = self.len.filter(|&len| len >= n_draws) {
             return Err(invalid!("tail_len must be less than the {n_draws} draws, got {len}"));
+        }
+        if self.draw_weights.as_ref().is_some_and(|weights| weights.n_draws() != n_draws) {
+            return Err(invalid!("log_weights must have a value for each of the {n_draws} draws"));
         }
         let is_bad = |r_eff: f64| !(r_eff.is_finite() && r_eff > 0.0);
         match &self.r_eff {

@@ -34,6 +34,8 @@ pub struct Diagnostics {
     pub log_sum: f64,
     /// Whether the chains disagree or have barely moved.
     pub unmixed: bool,
+    /// Minus the largest raw log ratio.
+    pub(crate) lowest: f64,
 }
 
 /// Smooths every column of `source` into `output`, which holds one column after another. Columns
@@ -90,18 +92,38 @@ fn smooth_ratios<S: Simd>(
             |ratio| ratio.simd_eq(f64::NEG_INFINITY).select(splat(simd, ZERO_WEIGHT), -ratio),
         );
     }
-    let Some(moments) = moments(simd, column) else {
+    let Some(found) = leave_out_weights(simd, kernel, rule, unit, column, log_weights) else {
         return Err(non_finite_error(column, input, unit));
     };
-    if moments.min == ZERO_WEIGHT {
+    if found.lowest == ZERO_WEIGHT {
         return Err(invalid!(
             "column {unit} has no finite log ratio, so its weights cannot be normalised"
         ));
     }
+    Ok(found)
+}
+
+/// Writes the normalised log weights that leave out the unit whose log-likelihood is `column`, and
+/// turns that into minus the log ratios. `None` if a value is not finite.
+#[simd]
+pub fn leave_out_weights<S: Simd>(
+    simd: S,
+    kernel: &mut Kernel,
+    rule: &TailRule,
+    unit: usize,
+    column: &mut [f64],
+    log_weights: &mut [f64],
+) -> Option<Diagnostics> {
+    let mut moments = moments(simd, column)?;
+    if let Some(weights) = &rule.draw_weights {
+        weights.apply(simd, column);
+        moments = super::moments(simd, column)?;
+    }
     let tail = rule.tail(simd, kernel, unit, column, &moments);
     let smoothed = smooth(simd, kernel, column, &moments, tail);
     to_log_weights(simd, kernel, column, &moments, &smoothed, log_weights);
-    Ok(Diagnostics {
+    Some(Diagnostics {
+        lowest: moments.min,
         pareto_k: smoothed.pareto_k,
         n_eff: smoothed.n_eff,
         tail_len: tail.len,

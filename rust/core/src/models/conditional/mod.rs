@@ -5,11 +5,14 @@
 //! precision Q_BB. So it needs only e = g_B' Q_BB^-1 g_B and det Q_BB. Under a Student t with v
 //! degrees of freedom it is a t with v + N - |B|, whose scale the rest's r' Q r - e stretches.
 
+mod stages;
+
 use std::f64::consts::PI;
 
 use faer::{ColRef, Mat, MatRef};
 use ndarray::{ArrayView2, ArrayView3};
 
+pub use self::stages::staged_log_lik;
 use crate::math::linalg::{self, as_column};
 use crate::math::special::LN_2PI;
 use crate::{Result, Runner, invalid};
@@ -335,20 +338,38 @@ impl<'a> Prepared<'a> {
                     as_column(&mut whitened),
                 ),
             }
-            let (own, half_size) =
-                (whitened.iter().map(|x| x * x).sum::<f64>(), points.len() as f64 / 2.0);
-            0.5 * log_det
-                + degrees.map_or(-half_size * LN_2PI - 0.5 * own, |degrees| {
-                    let (half_all, stretch) = (
-                        (degrees + residuals.len() as f64) / 2.0,
-                        degrees + (squares - own).max(0.0),
-                    );
-                    libm::lgamma(half_all)
-                        - libm::lgamma(half_all - half_size)
-                        - half_size * (PI * stretch).ln()
-                        - half_all * (own / stretch).ln_1p()
-                })
+            let own: f64 = whitened.iter().map(|x| x * x).sum();
+            let n_points = residuals.len() - points.len();
+            let given = Given { n_points, squares: (squares - own).max(0.0) };
+            block_log_density(points.len(), *log_det, own, given, degrees)
         };
         Ok(blocks.iter().zip(&self.log_dets).map(of_block).collect())
     }
+}
+
+/// The points that a block is conditioned on, as far as a Student t depends on them.
+struct Given {
+    n_points: usize,
+    /// Their residuals' squared length, under their own precision.
+    squares: f64,
+}
+
+/// `log_det` is of the block's conditional precision, and `squares` is its residual's squared
+/// length under that.
+fn block_log_density(
+    size: usize,
+    log_det: f64,
+    squares: f64,
+    given: Given,
+    degrees: Option<f64>,
+) -> f64 {
+    let half_size = size as f64 / 2.0;
+    let Some(degrees) = degrees else {
+        return 0.5 * log_det - half_size * LN_2PI - 0.5 * squares;
+    };
+    let (half_given, stretch) = ((degrees + given.n_points as f64) / 2.0, degrees + given.squares);
+    0.5 * log_det + libm::lgamma(half_given + half_size)
+        - libm::lgamma(half_given)
+        - half_size * (PI * stretch).ln()
+        - (half_given + half_size) * (squares / stretch).ln_1p()
 }

@@ -1,0 +1,121 @@
+//! How far the posterior of some parameters moves when each unit is left out.
+//!
+//! With z a parameter in units of its posterior mean and standard deviation, the shift is the mean
+//! of z under a unit's PSIS weights, and the ratio is its standard deviation under them.
+
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use ndarray::ArrayView2;
+
+use crate::draws::columns::{Columns, for_each_column};
+use crate::importance::psis::{self, Kernel, TailRule};
+use crate::math::simd::{self, load, splat, starts};
+use crate::runtime::error::require_finite;
+use crate::runtime::memory::filled;
+use crate::{Result, Runner, invalid};
+
+/// Some parameters, standardised.
+pub struct Standardised {
+    /// Parameters x draws.
+    values: Vec<f64>,
+    /// Each one's posterior mean.
+    pub means: Vec<f64>,
+    /// Each one's posterior standard deviation. A constant has 0, and so is never moved.
+    pub sds: Vec<f64>,
+}
+
+impl Standardised {
+    /// From finite draws x parameters, and the draws' own weights in `rule`.
+    pub fn new(draws: ArrayView2<f64>, rule: &TailRule) -> Self {
+        let equal = || vec![(draws.nrows() as f64).recip(); draws.nrows()];
+        let shares: Vec<f64> = rule.draw_weights.as_ref().map_or_else(equal, |weights| {
+            weights.log_shares().iter().map(|log_share| log_share.exp()).collect()
+        });
+        let mut found = Self { values: Vec::new(), means: Vec::new(), sds: Vec::new() };
+        for column in draws.columns() {
+            let mean_of = |term: &dyn Fn(f64) -> f64| -> f64 {
+                column.iter().zip(&shares).map(|(&value, share)| share * term(value)).sum()
+            };
+            let mean = column[0] + mean_of(&|value| value - column[0]);
+            let sd = mean_of(&|value| (value - mean).powi(2)).sqrt();
+            let scale = if sd > 0.0 { sd.recip() } else { 0.0 };
+            found.values.extend(column.iter().map(|value| (value - mean) * scale));
+            found.means.push(mean);
+            found.sds.push(sd);
+        }
+        found
+    }
+}
+
+/// What leaving out each unit does.
+pub struct Influence {
+    /// Units x parameters x (shift, ratio).
+    pub values: Vec<f64>,
+    /// Of each unit's weights.
+    pub pareto_k: Vec<f64>,
+    /// Whether its chains disagree or have barely moved.
+    pub unmixed: Vec<bool>,
+}
+
+struct Output<'a> {
+    values: &'a mut [f64],
+    pareto_k: f64,
+    unmixed: bool,
+}
+
+/// `rule` counts this block's units from 0, and errors count them from `first`.
+pub fn influence(
+    runner: &Runner,
+    parameters: &Standardised,
+    log_lik: &dyn Columns,
+    first: usize,
+    rule: &TailRule,
+) -> Result<Influence> {
+    let (n_draws, n_units) = (log_lik.n_draws(), log_lik.n_columns());
+    let (level, n_parameters) = (runner.level, parameters.means.len());
+    if n_parameters == 0 || parameters.values.len() != n_parameters * n_draws {
+        return Err(invalid!("need at least one parameter, with the draws of log_lik"));
+    }
+    rule.check(n_draws, n_units)?;
+    let mut values = filled(0.0, n_units.saturating_mul(2 * n_parameters))?;
+    let blank = |values| Output { values, pareto_k: f64::NAN, unmixed: false };
+    let mut outputs: Vec<_> = values.chunks_mut(2 * n_parameters).map(blank).collect();
+    for_each_column(
+        runner,
+        log_lik,
+        0..n_units,
+        &mut outputs,
+        || (Kernel::default(), vec![0.0; n_draws]),
+        |(kernel, weights), unit, column, output| {
+            let Some(found) = dispatch!(level, simd => {
+                psis::leave_out_weights(simd, kernel, rule, unit, column, weights)
+            }) else {
+                return require_finite("log_lik", column, first + unit);
+            };
+            (output.pareto_k, output.unmixed) = (found.pareto_k, found.unmixed);
+            dispatch!(level, simd => moved(simd, parameters, weights, output.values));
+            Ok(())
+        },
+    )?;
+    let pareto_k = outputs.iter().map(|output| output.pareto_k).collect();
+    let unmixed = outputs.iter().map(|output| output.unmixed).collect();
+    Ok(Influence { values, pareto_k, unmixed })
+}
+
+#[simd]
+fn moved<S: Simd>(simd: S, parameters: &Standardised, log_weights: &mut [f64], out: &mut [f64]) {
+    simd::exp_in_place(simd, log_weights);
+    let weights = &*log_weights;
+    for (z, out) in parameters.values.chunks(weights.len()).zip(out.chunks_mut(2)) {
+        let [mut first, mut second] = [splat(simd, 0.0); 2];
+        for start in starts(z.len()) {
+            let value = load(simd, z, start, 0.0);
+            let weighted = load(simd, weights, start, 0.0) * value;
+            first += weighted;
+            second = weighted.mul_add(value, second);
+        }
+        let shift = first.reduce_sum();
+        (out[0], out[1]) = (shift, (second.reduce_sum() - shift * shift).max(0.0).sqrt());
+    }
+}
