@@ -28,6 +28,6 @@ plugins:
 nav:
   - index.md
   - Start: [getting-started.md, units.md, glossary.md, migrating.md]
-  - Use: [models.md, holding-out.md, criteria.md, sources.md, pairing.md, comparing.md, hierarchical.md, gaussian.md, networks.md, study.md]
+  - Use: [models.md, holding-out.md, approximate.md, criteria.md, sources.md, pairing.md, comparing.md, hierarchical.md, gaussian.md, networks.md, study.md]
   - Look up: [reference.md, api.md, benchmarks.md]
   - Build on it: [embedding.md, architecture.md]

@@ -1,43 +1,73 @@
-"""K-fold, leave-future-out and conditional densities, beside careful code written by hand."""
+"""Folds, forecasts, approximate fits and dependent data, beside ArviZ and NumPy."""
 
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import arviz
+import arviz_stats
 import heldout
 import jax
 import numpy as np
 import numpyro
+import xarray as xr
 from numpyro import distributions, infer
-from scipy import sparse, special
-from timing import Speed, agree, alone, race
+from scipy import sparse
+from timing import Speed, agree, alone, arviz_tail, inference_data, log_lik, race
 
 RNG = np.random.default_rng(0)
-X = RNG.normal(size=(120, 4))
-Y = X @ RNG.normal(size=4) + RNG.normal(size=120)
+PEER = "ArviZ, with NumPyro's NUTS compiled once"
 
 
-def regression(kept: Any = True) -> None:
-    mean = X @ numpyro.sample("b", distributions.Normal().expand([4]))
-    sigma = numpyro.sample("sigma", distributions.HalfNormal())
-    numpyro.sample("y", distributions.Normal(mean, sigma).mask(kept), obs=Y)
+class Regression(arviz_stats.SamplingWrapper):
+    """The wrapper that ArviZ needs. The held-out rows are a mask, so it compiles only once."""
 
+    def __init__(self, n_rows: int, n_slopes: int) -> None:
+        super().__init__(self.regression)
+        self.x = RNG.normal(size=(n_rows, n_slopes))
+        self.y = self.x @ RNG.normal(size=n_slopes) + RNG.normal(size=n_rows)
+        self.mcmc = self.sampler()
+        self.mcmc.run(jax.random.key(0))
+        self.draws = jax.jit(self.refit)
 
-def sampler() -> infer.MCMC:
-    options = {"num_chains": 4, "chain_method": "vectorized", "progress_bar": False}
-    return infer.MCMC(infer.NUTS(regression), num_warmup=400, num_samples=1000, **options)
+    def regression(self, kept: Any = True) -> None:
+        mean = self.x @ numpyro.sample("b", distributions.Normal().expand(self.x.shape[1:]))
+        sigma = numpyro.sample("sigma", distributions.HalfNormal())
+        numpyro.sample("y", distributions.Normal(mean, sigma).mask(kept), obs=self.y)
 
+    def sampler(self) -> infer.MCMC:
+        options = {"num_chains": 4, "chain_method": "vectorized", "progress_bar": False}
+        return infer.MCMC(infer.NUTS(self.model), num_warmup=400, num_samples=1000, **options)
 
-def refits_by_hand(masks: list[np.ndarray]) -> np.ndarray:
-    """Each observation's density under each refit, with one compilation."""
-
-    @jax.jit
-    def log_lik(kept: Any) -> Any:
-        mcmc = sampler()
+    def refit(self, kept: Any) -> Any:
+        mcmc = self.sampler()
         mcmc.run(jax.random.key(0), kept)
-        return infer.log_likelihood(regression, mcmc.get_samples())["y"]
+        return mcmc.get_samples(group_by_chain=True)
 
-    return np.array([special.logsumexp(log_lik(kept), axis=0, b=1 / 4000) for kept in masks])
+    def posterior(self) -> heldout.Posterior:
+        return heldout.from_numpyro(self.model, self.mcmc)
+
+    def trace(self) -> xr.DataTree:
+        trace = self.get_inference_data(self.mcmc.get_samples(group_by_chain=True))
+        rows = np.arange(len(self.y))
+        trace["log_likelihood"] = xr.Dataset({"y": self.log_likelihood__i(rows, trace)})
+        trace["observed_data"] = xr.Dataset({"y": ("time", self.y)}, {"time": rows})
+        return trace
+
+    def sel_observations(self, idx: Any) -> tuple[np.ndarray, np.ndarray]:
+        return ~np.isin(np.arange(len(self.y)), idx), np.asarray(idx)
+
+    def sample(self, kept: np.ndarray) -> Any:
+        return self.draws(kept)
+
+    def get_inference_data(self, draws: Any) -> xr.DataTree:
+        return arviz.from_dict({"posterior": jax.device_get(draws)})
+
+    def log_likelihood__i(self, rows: np.ndarray, trace: xr.DataTree) -> xr.DataArray:
+        b, sigma = trace.posterior["b"].values, trace.posterior["sigma"].values[..., None]
+        z = (self.y[rows] - b @ self.x[rows].T) / sigma
+        values = -0.5 * (z**2 + np.log(2 * np.pi * sigma**2))
+        return xr.DataArray(values, {"time": rows}, ["chain", "draw", "time"])
 
 
 def once(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -47,22 +77,69 @@ def once(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def refitting() -> Iterator[Speed]:
-    mcmc, rows, peer = sampler(), np.arange(len(Y)), "NumPyro's NUTS, compiled once"
-    mcmc.run(jax.random.key(0))
-    seconds, ours = once(
-        lambda: heldout.kfold(heldout.from_numpyro(regression, mcmc), progress=False)
+def folds(n_rows: int, n_slopes: int) -> Speed:
+    model = Regression(n_rows, n_slopes)
+    seconds, ours = once(lambda: heldout.kfold(model.posterior(), progress=False))
+    peer_seconds, theirs = once(
+        lambda: arviz_stats.loo_kfold(model.trace(), model, pointwise=True, folds=ours.fold_i + 1)
     )
-    peer_seconds, theirs = once(lambda: refits_by_hand([ours.fold_i != fold for fold in range(10)]))
-    agree(ours.elpd_i, theirs[ours.fold_i, rows], 0.1)
-    yield Speed("`kfold`, 10 folds of a 120-row regression", seconds, peer, peer_seconds)
+    agree(ours.elpd_i, theirs.elpd_i, 0.1)
+    return Speed(
+        f"`kfold`, 10 folds of a {n_rows} x {n_slopes} regression", seconds, PEER, peer_seconds
+    )
 
-    seconds, ours = once(
-        lambda: heldout.lfo(heldout.from_numpyro(regression, mcmc), start=20, progress=False)
+
+def forecasts(n_rows: int, n_slopes: int, start: int) -> Speed:
+    model = Regression(n_rows, n_slopes)
+    seconds, ours = once(lambda: heldout.lfo(model.posterior(), start=start, progress=False))
+    peer_seconds, theirs = once(
+        lambda: arviz_stats.lfo_cv(model.trace(), model, start, 1, pointwise=True)
     )
-    peer_seconds, theirs = once(lambda: refits_by_hand([rows < step for step in rows[20:]]))
-    agree(ours.elpd_i, np.diagonal(theirs, 20), 0.25)
-    yield Speed("`lfo`, its last 100 rows", seconds, f"{peer}, at every step", peer_seconds)
+    agree(np.mean(np.abs(ours.elpd_i - np.asarray(theirs.elpd_i))), 0, 0.05)
+    return Speed(
+        f"`lfo`, the last {n_rows - start} rows of a {n_rows} x {n_slopes} regression",
+        seconds,
+        PEER,
+        peer_seconds,
+    )
+
+
+def approximations() -> Iterator[Speed]:
+    values, log_p = log_lik(4000, 2000), RNG.normal(0, 0.3, 4000)
+    trace, tail = inference_data(values), arviz_tail(4000)
+    yield race(
+        "`loo` with `log_weights`, 4000 x 2000",
+        lambda: heldout.loo(values, log_weights=log_p, tail_len=tail).elpd,
+        "ArviZ",
+        lambda: arviz_stats.loo_approximate_posterior(trace, log_p, np.zeros(4000)).elpd,
+        0.01,
+    )
+    yield race(
+        "`loo` with `mixture=True`, 4000 x 2000",
+        lambda: heldout.loo(values, mixture=True).elpd,
+        "ArviZ",
+        lambda: arviz_stats.loo(trace, mixture=True).elpd,
+        1e-6,
+    )
+    x, slopes = RNG.normal(size=(10, 50_000)), RNG.normal(0, 0.005, (4000, 10))
+    y = RNG.normal(size=50_000)
+    source = heldout.LogLik(
+        lambda at: -2.5 * np.log1p((y[at] - slopes @ x[:, at]) ** 2 / 4), n_draws=4000, n_obs=len(y)
+    )
+    at_mean = -2.5 * np.log1p((y - slopes.mean(0) @ x) ** 2 / 4)
+    yield race(
+        "`loo` with `subsample=400` of a `LogLik`, 4000 x 50,000",
+        lambda: heldout.loo(source, subsample=400, surrogate=at_mean).elpd,
+        "All of it",
+        lambda: heldout.loo(source).elpd,
+        2,
+    )
+    parameters = RNG.normal(size=(4000, 10))
+    yield alone(
+        "`influence` on 10 parameters, 4000 x 2000", lambda: heldout.influence(parameters, values)
+    )
+    pit = RNG.uniform(size=10_000)
+    yield alone("`pit_uniformity` of 10,000 values", lambda: heldout.pit_uniformity(pit))
 
 
 def conditionals() -> Iterator[Speed]:
@@ -97,5 +174,9 @@ def conditionals() -> Iterator[Speed]:
 
 
 def run() -> Iterator[Speed]:
-    yield from refitting()
+    for size in ((120, 4), (3000, 20)):
+        yield folds(*size)
+    for size in ((120, 4, 20), (1000, 20, 100)):
+        yield forecasts(*size)
+    yield from approximations()
     yield from conditionals()

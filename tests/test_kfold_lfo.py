@@ -190,7 +190,7 @@ def test_bad_times_are_refused(options, message):
 def test_an_interrupted_kfold_goes_on_from_its_last_fold(monkeypatch):
     posterior = regression(*series(12))
     expected, gradient, n_refits = (
-        heldout.kfold(posterior, 3, threads=1),
+        heldout.kfold(posterior, 12, threads=1),
         posterior.density.gradient,
         [],
     )
@@ -202,9 +202,9 @@ def test_an_interrupted_kfold_goes_on_from_its_last_fold(monkeypatch):
         return gradient(weights)
 
     monkeypatch.setattr(posterior.density, "gradient", counted)
-    with pytest.raises(KeyboardInterrupt, match="kept 2 finished refits"):
-        heldout.kfold(posterior, 3, threads=1)
-    assert_identical(heldout.kfold(posterior, 3, threads=1), expected)
+    with pytest.raises(KeyboardInterrupt, match="kept 8 finished refits"):
+        heldout.kfold(posterior, 12, threads=1)
+    assert_identical(heldout.kfold(posterior, 12, threads=1), expected)
     assert len(n_refits) == 4
 
 

@@ -229,7 +229,12 @@ class Ladder:
     def refit(self, unit: int, threads: int | None) -> Repair | None: ...
 
 def sample_each(
-    fit: Fit, dependence: Dependence, weights: Floats, seeds: Sequence[int], threads: int | None
+    fit: Fit,
+    dependence: Dependence,
+    weights: Floats,
+    seeds: Sequence[int],
+    n_together: int,
+    threads: int | None,
 ) -> list[Sampled]: ...
 def are_trusted(pareto_k: Floats, share: Floats, n_draws: int) -> Flags: ...
 def conditional_log_lik(

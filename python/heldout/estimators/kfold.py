@@ -1,10 +1,13 @@
 """`kfold`: an elpd from refits that each leave out a share of the units."""
 
+import math
+
 import numpy as np
 
 from .. import _core
 from .._base.types import Group, Numbers
 from ..models.posterior import Posterior
+from ..models.posterior.model import Density
 from ..results.elpd import Elpd, warned
 from ..sources.roles import VarName
 from ..sources.source import held_out
@@ -13,6 +16,11 @@ from .jacobian import Jacobian
 from .ladder.repairs import Effort
 from .ladder.resuming import resumed
 from .ladder.unseen import GIVEN, Progress, as_posterior, refits
+
+_POINTS_PER_FOLD = 8
+"""A refit asks for the gradient of all its chains at once."""
+_MOST_TOGETHER = 5
+"""More would save little on each call, and leave ten folds no work for a second thread."""
 
 
 def kfold(
@@ -69,8 +77,8 @@ def kfold(
     unit_of = np.arange(units.n_obs) if units.unit_of is None else units.unit_of
 
     asked = ("kfold", units, fold_of, seed)
-    # A multivariate outcome has other terms for each fold, so its folds are not sampled together.
-    at_once = _core.thread_count(threads) if posterior.density.is_additive else 1
+    n_together = _n_together(posterior.density, len(labels))
+    at_once = n_together * _core.thread_count(threads) if posterior.density.is_additive else 1
     with (
         resumed(posterior, asked, lambda: Progress(len(units), "kfold")) as done,
         effort.progress("Folds", len(labels) - done.n_done, "folds") as advance,
@@ -79,7 +87,7 @@ def kfold(
             kept = [fold_of[unit_of] != fold for fold in next_folds]
             staged = posterior.for_units(np.where(kept[0], GIVEN, unit_of), np.where(kept[0], 0, 1))
             for fold, refit in zip(
-                next_folds, refits(staged, kept, next_folds, effort), strict=True
+                next_folds, refits(staged, kept, next_folds, effort, n_together), strict=True
             ):
                 is_held_out = fold_of == fold
                 number = np.where(is_held_out, np.cumsum(is_held_out) - 1, GIVEN)
@@ -91,3 +99,11 @@ def kfold(
         units, **done.ledger.fields("kfold"), fold_i=labels[fold_of], cautions=about.cautions
     )
     return warned(jacobian.applied(result))
+
+
+def _n_together(density: Density, n_folds: int) -> int:
+    """How many folds share each call into the model, whatever the number of threads."""
+    if not density.is_additive:
+        return 1  # A multivariate outcome has other terms for each fold.
+    most = min(max(density.batch // _POINTS_PER_FOLD, 1), _MOST_TOGETHER)
+    return math.ceil(n_folds / math.ceil(n_folds / most))

@@ -264,6 +264,7 @@ fn sample_each<'py>(
     dependence: &Dependence,
     weights: Input2<'_, f64>,
     seeds: Vec<u64>,
+    n_together: usize,
     threads: Option<i64>,
 ) -> PyResult<Vec<Sampled<'py>>> {
     let weights = weights.as_array();
@@ -271,9 +272,8 @@ fn sample_each<'py>(
     if seeds.len() != weights.nrows() {
         return Err(PyValueError::new_err("need one seed per refit"));
     }
-    let weights: Vec<Vec<f64>> = weights.outer_iter().map(|own| own.to_vec()).collect();
     let refits = fit.run(py, threads, |runner, fit, _| {
-        ladder::sample_each(runner, fit, &dependence.0, &weights, &seeds)
+        ladder::sample_each(runner, fit, &dependence.0, weights, &seeds, n_together)
     })?;
     let converted = |ladder::Sampled { draws, n_chains, has_diverged }| Sampled {
         draws: draws.into_pyarray(py),

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use heldout_core::ladder::{self, Gradient, Model, Shape};
 use heldout_core::{Error, Runner};
 use numpy::ndarray::{Array2, ArrayView2};
-use numpy::{Ix2, PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods, ToPyArray};
+use numpy::{Ix2, PyArray2, PyArrayMethods, PyUntypedArrayMethods, ToPyArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -96,9 +96,9 @@ impl Model for Callbacks<'_> {
         self.call(|py| self.density.getattr(py, "log_prior"), points, self.shape.n_prior_terms)
     }
 
-    fn gradient(&self, weights: &[f64]) -> heldout_core::Result<Option<Gradient<'_>>> {
+    fn gradient(&self, weights: ArrayView2<f64>) -> heldout_core::Result<Option<Gradient<'_>>> {
         let function: Option<Py<PyAny>> = self.raised.catch(|py| {
-            let weights = PyArray1::from_slice(py, weights);
+            let weights = weights.to_pyarray(py);
             Ok(self.density.call_method1(py, "gradient", (weights,))?.extract(py)?)
         })?;
         Ok(function.map(|function| -> Gradient<'_> {

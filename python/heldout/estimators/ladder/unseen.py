@@ -74,7 +74,11 @@ class Progress:
 
 
 def refits(
-    posterior: Posterior, kept: Sequence[Flags], numbers: Sequence[int], effort: Effort
+    posterior: Posterior,
+    kept: Sequence[Flags],
+    numbers: Sequence[int],
+    effort: Effort,
+    n_together: int = 1,
 ) -> list[Refit]:
     """One for each set of observations. Its number keys its random stream."""
     dependence = posterior.dependence(effort.threads)
@@ -83,7 +87,7 @@ def refits(
         for own in numbers
     ]
     sampled = _core.sample_each(
-        posterior.fit, dependence, np.array(kept, float), seeds, effort.threads
+        posterior.fit, dependence, np.array(kept, float), seeds, n_together, effort.threads
     )
     return [
         Refit(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import TypeAlias
 
 import numpy as np
@@ -98,16 +99,19 @@ class FunctionDensity(Density):
         return _called("log_prior", self._functions.log_prior, points, self.n_prior_terms)
 
     def gradient(self, weights: Floats) -> OfPoints | None:
-        given, is_used = self._functions.gradient, weights != 0
+        given = self._functions.gradient
         if given is None:
             return None
 
+        def slopes(points: Floats, own: Floats) -> Floats:
+            return _called("gradient", lambda at: given(at, own), points, points.shape[1])
+
         def with_density(points: Floats) -> Array:
-            density = (
-                self.log_prior(points).sum(1) + self.log_lik(points)[:, is_used] @ weights[is_used]
-            )
-            slopes = _called("gradient", lambda at: given(at, weights), points, points.shape[1])
-            return np.column_stack([density, slopes])
+            log_lik = self.log_lik(points).reshape(len(weights), -1, self.n_obs)
+            weighted = np.where(weights[:, None] == 0, 0, log_lik) @ weights[..., None]
+            runs = zip(np.split(points, len(weights)), weights, strict=True)
+            density = self.log_prior(points).sum(1) + weighted.ravel()
+            return np.column_stack([density, np.vstack(list(starmap(slopes, runs)))])
 
         return with_density
 

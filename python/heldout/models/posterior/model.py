@@ -85,7 +85,8 @@ class Density:
         """Gives points x (1 + parameters): the log density with these weights on the observations,
         and its gradient. With None, the core takes differences.
 
-        A vector has a weight of 0 or 1 for each of its points, and the density of those with 1.
+        `weights` is sets x observations, and the points come in equal runs, one for each set. A
+        vector has a weight of 0 or 1 for each of its points, and the density of those with 1.
         """
         return None
 

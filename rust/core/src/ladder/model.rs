@@ -38,7 +38,9 @@ pub trait Model: Sync {
     fn log_prior(&self, points: ArrayView2<f64>) -> Result<Array2<f64>>;
 
     /// Of the log prior plus the weighted log-likelihood. Without one, differences are used.
-    fn gradient(&self, _weights: &[f64]) -> Result<Option<Gradient<'_>>> {
+    ///
+    /// `weights` is sets x observations, and the points come in equal runs, one for each set.
+    fn gradient(&self, _weights: ArrayView2<f64>) -> Result<Option<Gradient<'_>>> {
         Ok(None)
     }
 }
@@ -100,7 +102,7 @@ pub fn log_density(
 pub fn by_differences<'a>(
     model: &'a dyn Model,
     scales: &Array1<f64>,
-    weights: &'a [f64],
+    weights: ArrayView2<'a, f64>,
 ) -> Gradient<'a> {
     let steps = scales * DIFFERENCE_STEP;
     Box::new(move |points| {
@@ -112,7 +114,11 @@ pub fn by_differences<'a>(
             near.slice_mut(s![1..;2, ..]).diag_mut().scaled_add(1.0, &steps);
             near.slice_mut(s![2..;2, ..]).diag_mut().scaled_add(-1.0, &steps);
         }
-        let densities = log_density(model, near.view(), weights)?;
+        let mut densities = Vec::new();
+        let runs = near.axis_chunks_iter(Axis(0), near.nrows() / weights.nrows());
+        for (run, weights) in runs.zip(weights.outer_iter()) {
+            densities.extend(log_density(model, run, &weights.to_vec())?);
+        }
         Ok(Array2::from_shape_fn((points.nrows(), 1 + steps.len()), |(point, at)| {
             let own = &densities[point * n_near..];
             if at == 0 { own[0] } else { (own[2 * at - 1] - own[2 * at]) / (2.0 * steps[at - 1]) }

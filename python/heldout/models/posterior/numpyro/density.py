@@ -82,7 +82,7 @@ class NumPyroDensity(Density):
         super().__init__(model.n_parameters, n_obs, n_prior_terms, model.outcomes.values())
         self._log_lik = model.compiled(jax.vmap(self._observed_terms), self.batch)
         self._log_prior = model.compiled(jax.vmap(self._prior_terms), self.batch)
-        self._gradient = model.compiled(jax.vmap(self._with_gradient, (0, None)))
+        self._gradient = model.compiled(self._gradients)
         self._predict = model.compiled(self._predictions, self.batch)
 
     def log_lik(self, points: Floats) -> Array:
@@ -112,6 +112,11 @@ class NumPyroDensity(Density):
     def _prior_terms(self, point: Foreign) -> Foreign:
         terms = self._model.terms(point)
         return jnp.concatenate([jnp.ravel(terms[name]) for name in self._others])
+
+    def _gradients(self, points: Foreign, weights: Foreign) -> Foreign:
+        runs = points.reshape(len(weights), -1, points.shape[1])
+        found = jax.vmap(jax.vmap(self._with_gradient, (0, None)))(runs, weights)
+        return found.reshape(len(points), -1)
 
     def _with_gradient(self, point: Foreign, weights: Foreign) -> Foreign:
         model = self._model

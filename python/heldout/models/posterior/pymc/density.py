@@ -117,7 +117,9 @@ class PyMCDensity(Density):
 
     def gradient(self, weights: Floats) -> OfPoints:
         function = self._gradient
-        return lambda points: function(points, weights)[0]
+        return lambda points: function(points, np.repeat(weights, len(points) // len(weights), 0))[
+            0
+        ]
 
     @cached_property
     def _gradient(self) -> Runnable:
@@ -138,7 +140,7 @@ class PyMCDensity(Density):
             [log_density[None], pt.grad(log_density, point, disconnected_inputs="ignore")]
         )
         # A refit makes many thousands of small calls, which repay a compilation.
-        return compiled_loop([point], [both], [weights])
+        return compiled_loop([point, weights], [both])
 
     def predict(self, points: Floats, seed: Sequence[int]) -> Array:
         function, n_generators = self._predictor

@@ -10,7 +10,6 @@ mod sampler;
 use ndarray::{CowArray, Ix2, s};
 
 use self::bridge::{LogRatios, bridge};
-use self::sampler::sample;
 pub use self::sampler::{REFIT_DRAWS, Sampled, sample_each};
 use super::marginal::{Ratio, Side};
 use super::model::{Fit, map_batches, or_impossible};
@@ -89,8 +88,9 @@ impl<'a> Ladder<'a> {
         let start =
             Fit { model: self.fit.model, draws: near.draws.view(), n_chains: near.n_chains };
         let seed = self.seed.wrapping_add((unit * MAX_STONES + number) as u64 * 0x1_0001);
+        let as_row = ndarray::aview1(&weights).insert_axis(ndarray::Axis(0));
         let Sampled { draws, n_chains, has_diverged } =
-            sample(runner, start, self.dependence, &weights, seed)?;
+            sample_each(runner, start, self.dependence, as_row, &[seed], 1)?.remove(0);
         Ok(Stone {
             side: Side::new(self, &[unit], power)?,
             draws: draws.into(),

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Axis, s};
 use nuts_rs::{Chain, CpuLogpFunc, CpuMath, CpuMathError, HasDims, LogpError, Settings};
 
 use super::coordinates::{Whitening, holding_idle};
@@ -21,7 +21,9 @@ const N_CHAINS: usize = 8;
 const CHAIN_LENGTH: usize = 500;
 /// Short, since the chains start at draws from a posterior nearby.
 const WARM_UP: u64 = 200;
-const TARGET_ACCEPTANCES: [f64; 2] = [0.85, 0.99];
+const USUAL_ACCEPTANCE: f64 = 0.85;
+/// For a second try, with shorter steps, if too many trajectories diverge.
+const CAREFUL_ACCEPTANCE: f64 = 0.99;
 /// If more diverge, the draws miss a part of the posterior that may matter.
 const MAX_DIVERGENT_SHARE: f64 = 0.01;
 
@@ -35,64 +37,73 @@ pub struct Sampled {
     pub has_diverged: bool,
 }
 
-/// A refit for each set of weights and its seed. Large models are sampled side by side.
+/// A refit for each row of `weights`, and its seed. The chains of `n_together` refits share each
+/// call into the model, and such batches are sampled side by side.
 pub fn sample_each(
     runner: &Runner,
     start: Fit,
     dependence: &Dependence,
-    weights: &[Vec<f64>],
+    weights: ArrayView2<f64>,
     seeds: &[u64],
+    n_together: usize,
 ) -> Result<Vec<Sampled>> {
-    // For a small model, threads would lose more in taking turns to call it than they gained.
-    let cells_per_call = N_CHAINS * (start.model.shape().n_obs + start.draws.ncols());
-    runner.map(
-        cells_per_call,
-        seeds.len(),
+    let n_together = n_together.max(1);
+    let batches: Vec<_> =
+        weights.axis_chunks_iter(Axis(0), n_together).zip(seeds.chunks(n_together)).collect();
+    // A call into the model costs far more than a cell of a kernel, so each batch is a task.
+    let cells = batches.len().saturating_mul(1 << 20);
+    let sampled = runner.map(
+        cells,
+        batches.len(),
         || (),
-        |serial, (), at| sample(serial, start, dependence, &weights[at], seeds[at]),
-    )
+        |serial, (), at| {
+            let (weights, seeds) = batches[at];
+            let mut found =
+                sample_together(serial, start, dependence, weights, seeds, USUAL_ACCEPTANCE)?;
+            for (at, own) in found.iter_mut().enumerate().filter(|(_, own)| own.has_diverged) {
+                let (weights, seed) = (weights.slice(s![at..=at, ..]), &seeds[at..=at]);
+                *own =
+                    sample_together(serial, start, dependence, weights, seed, CAREFUL_ACCEPTANCE)?
+                        .remove(0);
+            }
+            Ok(found)
+        },
+    )?;
+    Ok(sampled.into_iter().flatten().collect())
 }
 
-/// Samples the model of `start` with these weights on its observations, starting from its draws.
-pub fn sample(
+/// Samples the model of `start` under each set of weights, starting from its draws.
+fn sample_together(
     runner: &Runner,
     start: Fit,
     dependence: &Dependence,
-    weights: &[f64],
-    seed: u64,
-) -> Result<Sampled> {
+    weights: ArrayView2<f64>,
+    seeds: &[u64],
+    target_acceptance: f64,
+) -> Result<Vec<Sampled>> {
     let given = start.model.gradient(weights)?;
-    let of_model = given.unwrap_or_else(|| by_differences(start.model, &start.scales(), weights));
+    let of_model =
+        given.unwrap_or_else(|| by_differences(start.model, &start.scales(), weights.view()));
     let (mut starts, idle) = (start.spread_draws(N_CHAINS), dependence.idle());
     idle.iter().for_each(|&at| starts.column_mut(at).fill(1.0));
-    let gradient = holding_idle(of_model, &idle);
-    let Some(whitening) = idle.is_empty().then(|| Whitening::of(start.draws)).flatten() else {
-        return until_sound(runner, &gradient, starts.view(), seed);
-    };
-    let starts = whitening.whitened(starts.view());
-    let sampled = until_sound(runner, &whitening.gradient(gradient), starts.view(), seed)?;
-    Ok(Sampled { draws: whitening.restored(sampled.draws.view()), ..sampled })
-}
-
-/// Samples again with shorter steps while too many trajectories diverge.
-fn until_sound(
-    runner: &Runner,
-    gradient: &Gradient,
-    starts: ArrayView2<f64>,
-    seed: u64,
-) -> Result<Sampled> {
-    let mut draws = Array2::zeros((0, 0));
-    for target_acceptance in TARGET_ACCEPTANCES {
-        let chains = run_together(runner, gradient, starts, target_acceptance, seed)?;
-        let n_divergent: usize = chains.iter().map(|chain| chain.n_divergent).sum();
-        let values = chains.into_iter().flat_map(|chain| chain.values).collect();
-        draws = Array2::from_shape_vec((REFIT_DRAWS, starts.ncols()), values)
-            .map_err(|error| invalid!("{error}"))?;
-        if n_divergent as f64 <= MAX_DIVERGENT_SHARE * draws.nrows() as f64 {
-            return Ok(Sampled { draws, n_chains: N_CHAINS, has_diverged: false });
-        }
+    let whitening = idle.is_empty().then(|| Whitening::of(start.draws)).flatten();
+    let mut gradient = holding_idle(of_model, &idle);
+    if let Some(whitening) = &whitening {
+        (starts, gradient) = (whitening.whitened(starts.view()), whitening.gradient(gradient));
     }
-    Ok(Sampled { draws, n_chains: N_CHAINS, has_diverged: true })
+    let chains = run_together(runner, &gradient, starts.view(), target_acceptance, seeds)?;
+    let of_refit = |chains: &[ChainDraws]| {
+        let n_divergent: usize = chains.iter().map(|chain| chain.n_divergent).sum();
+        let values = chains.iter().flat_map(|chain| chain.values.iter().copied()).collect();
+        let mut draws = Array2::from_shape_vec((REFIT_DRAWS, starts.ncols()), values)
+            .map_err(|error| invalid!("{error}"))?;
+        if let Some(whitening) = &whitening {
+            draws = whitening.restored(draws.view());
+        }
+        let has_diverged = n_divergent as f64 > MAX_DIVERGENT_SHARE * REFIT_DRAWS as f64;
+        Ok(Sampled { draws, n_chains: N_CHAINS, has_diverged })
+    };
+    chains.chunks(N_CHAINS).map(of_refit).collect()
 }
 
 struct ChainDraws {
@@ -108,17 +119,20 @@ fn run_together(
     gradient: &Gradient,
     starts: ArrayView2<f64>,
     target_acceptance: f64,
-    seed: u64,
+    seeds: &[u64],
 ) -> Result<Vec<ChainDraws>> {
-    let paused = |(number, start): (u64, ndarray::ArrayView1<f64>)| {
-        let start = start.to_vec();
-        PausedChain::new(move |yielder, _| {
-            run_chain(yielder, &start, target_acceptance, seed, number)
-        })
-    };
-    let mut chains: Vec<PausedChain> = (0..).zip(starts.outer_iter()).map(paused).collect();
+    let mut chains = Vec::new();
+    for &seed in seeds {
+        for (number, start) in (0..).zip(starts.outer_iter()) {
+            let start = start.to_vec();
+            chains.push(PausedChain::new(move |yielder, _| {
+                run_chain(yielder, &start, target_acceptance, seed, number)
+            }));
+        }
+    }
     let mut finished: Vec<Option<ChainDraws>> = chains.iter().map(|_| None).collect();
-    let (mut positions, mut answers) = (starts.to_owned(), Array2::zeros((chains.len(), 0)));
+    let mut positions = Array2::zeros((chains.len(), starts.ncols()));
+    let mut answers = Array2::zeros((chains.len(), 0));
     loop {
         for (at, chain) in chains.iter_mut().enumerate().filter(|(_, chain)| !chain.done()) {
             match chain.resume(answers.row(at).to_vec()) {

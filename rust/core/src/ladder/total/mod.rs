@@ -108,8 +108,9 @@ impl Ladder<'_> {
         let (shape, weights) = (model.shape(), self.ownership.weights(|_| self.power()));
         let are_differences_cheap = 2 * draws.len() * shape.n_obs < DIFFERENCE_CELLS;
         let parts = map_batches(runner, shape, draws.nrows(), |rows| {
-            let given = if are_differences_cheap { None } else { model.gradient(&weights)? };
-            given.unwrap_or_else(|| by_differences(model, &scales, &weights))(
+            let weights = ndarray::aview1(&weights).insert_axis(ndarray::Axis(0));
+            let given = if are_differences_cheap { None } else { model.gradient(weights)? };
+            given.unwrap_or_else(|| by_differences(model, &scales, weights.view()))(
                 draws.slice(s![rows, ..]),
             )
         })?;
