@@ -116,6 +116,7 @@ def test_influence_on_a_regression(size):
     )
     assert found.to_frame().columns.tolist() == ["b[0]", "b[1]"]
     assert "b[" in str(found)
+    assert found.to_dict()["shift"] == found.shift.tolist()
 
     labelled = xr.DataArray(
         draws, {"term": ["one", "x"]}, ["chain", "draw", "term"], "b"

@@ -223,3 +223,26 @@ def test_a_jacobian_makes_a_model_of_log_y_one_of_y():
     np.testing.assert_allclose(plain.elpd_i - moved.elpd_i, log_y[8:-1] + log_y[9:])
     with pytest.raises(ValueError, match="log_jacobian must be finite, got inf at observation 0"):
         heldout.waic(lognormal, log_jacobian=np.append(np.inf, y[1:]))
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        pd.date_range("2020-01-01", periods=12, tz="Asia/Tokyo"),
+        pd.period_range("2020-01-01", periods=12),
+    ],
+)
+def test_a_start_is_read_in_the_zone_or_period_of_the_times(time):
+    assert heldout.lfo(regression(*series(12)), start="2020-01-06", time=time).n_units == 7
+
+
+def test_likely_slips_are_named():
+    posterior = regression(*series(12))
+    with pytest.raises(TypeError, match="row number"):
+        heldout.lfo(posterior, start=0.5)
+    with pytest.raises(ValueError, match="cut a measurement into bands"):
+        heldout.kfold(posterior, 3, stratify=np.arange(12) / 7)
+    with pytest.warns(heldout.ReliabilityWarning, match="wrong for a total"):
+        heldout.loo(posterior, log_jacobian=-17.0)
+    with pytest.raises(ValueError, match="same start"):
+        heldout.compare({at: heldout.lfo(posterior, start=at) for at in (8, 9)})

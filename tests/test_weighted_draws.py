@@ -79,6 +79,7 @@ def test_counts_and_zeros_as_weights():
     [
         (np.zeros(5), "one value per draw"),
         (np.where(np.arange(4000) == 7, np.nan, 0), "NaN at draw 7"),
+        (special.softmax(LOG_P), "not their logs"),
         (np.full(4000, -np.inf), "at least 2 draws"),
     ],
 )
@@ -136,6 +137,10 @@ def test_cmdstans_approximations_and_their_generated_quantities(tmp_path, column
     assert_identical(ho.loo(stan_file(tmp_path, columns, *settings)), WEIGHTED)
     generated = ("method = generate_quantities", "fitted_params = fit.csv")
     assert_identical(ho.loo(stan_file(tmp_path, {}, *generated, name="new.csv")), WEIGHTED)
+    with pytest.warns(ho.ReliabilityWarning, match="was made from fit.csv"):
+        ho.loo(
+            ho.read(tmp_path / "new.csv", fit=stan_file(tmp_path, columns, *settings, name="b.csv"))
+        )
 
 
 def test_an_approximation_without_weights_is_never_scored_in_silence(tmp_path):

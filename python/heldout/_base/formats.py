@@ -79,3 +79,10 @@ class Versioned:
 
     def _restore(self, fields: dict[str, Any]) -> None:
         self.__dict__.update(fields)
+
+
+def fields_as_json(result: Versioned, *left_out: str) -> dict[str, Any]:
+    """For a result whose other fields are all plain values and arrays."""
+    fields = result.__getstate__()["fields"]
+    kept = {name: value for name, value in fields.items() if name not in left_out}
+    return {"format_version": FORMAT_VERSION, **jsonable(kept)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.extras import import_extra
-from .._base.formats import FORMAT_VERSION, Versioned, jsonable, public
+from .._base.formats import Versioned, fields_as_json, public
 from .._base.text import Part, Summarised, Table, count, number
 from .._base.types import Array, Floats, Foreign, Indices, Json
 from ..estimators.measures import MEASURES, mean_and_se
@@ -49,7 +49,7 @@ class MeasureComparison(Versioned, Summarised):
 
     def to_dict(self) -> Json:
         """The table and its cautions, as values that strict JSON can hold."""
-        return {"format_version": FORMAT_VERSION, **jsonable(self.__getstate__()["fields"])}
+        return fields_as_json(self)
 
     def summary_parts(self) -> list[Part]:
         measure = MEASURES[self.measure]

@@ -54,6 +54,11 @@ def _require_same_question(first: Units, second: Units) -> None:
         raise Mismatch(
             f"one predicts each unit from {first.given}, and the other from {second.given}"
         )
+    if first.kind == "forecast" and len(first) != len(second):
+        raise Mismatch(
+            f"they have {len(first)} and {len(second)} forecasts; give both the same start and "
+            "times"
+        )
     # Values from elsewhere say which groups they are for, but not what those groups hold.
     are_members_known = (first.unit_of is None) == (second.unit_of is None)
     if are_members_known and first.n_obs != second.n_obs:

@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import _core
 from .._base.arguments import floats, require_all, whole_number
-from .._base.formats import Versioned, public
+from .._base.formats import Versioned, fields_as_json, public
 from .._base.text import Part, Summarised, count
-from .._base.types import Flags, Floats, Indices, Numbers
+from .._base.types import Flags, Floats, Indices, Json, Numbers
 from .weighted import Weighted
 
 USUAL_DRAWS = 4000
@@ -36,8 +36,17 @@ class Uniformity(Versioned, Summarised):
         """The points at which `below` leaves the band."""
         return (self.below < self.lower) | (self.below > self.upper)
 
+    @property
+    def verdict(self) -> str:
+        """The p-value as text, which says if it is only a bound."""
+        return "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
+
+    def to_dict(self) -> Json:
+        """Every field, as values that strict JSON can hold."""
+        return fields_as_json(self)
+
     def summary_parts(self) -> list[Part]:
-        heading = f"Uniformity of {count(self.n_values, 'PIT value')}: p = {self.p_value:.2g}."
+        heading = f"Uniformity of {count(self.n_values, 'PIT value')}: {self.verdict}."
         if not self.outside.any():
             return [heading, "Their distribution stays inside its 95% band."]
         # In standard deviations, so that the tails count as much as the middle.

@@ -31,6 +31,11 @@ def folds_of(
             if stratify is None
             else _by_unit("stratify", stratify, units, about).fold_of
         )
+        if 2 * strata.max() >= len(units):
+            raise ValueError(
+                f"stratify has {strata.max() + 1} labels for {len(units)} {units.noun}s, too many "
+                "to spread over folds; cut a measurement into bands first"
+            )
         return Folds(np.arange(n_folds), _dealt(units, strata, n_folds, seed))
     if stratify is not None:
         raise ValueError("stratify is for random folds, but folds already gives each observation's")

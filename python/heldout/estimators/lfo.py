@@ -1,11 +1,13 @@
 """`lfo`: an elpd for forecasts, each given only what came before it."""
 
+from datetime import UTC
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
 from .._base.arguments import whole_number
+from .._base.extras import import_extra
 from .._base.text import count
 from .._base.types import Array, Group, Indices, Numbers
 from ..models.posterior import Posterior
@@ -105,10 +107,12 @@ class _Series(NamedTuple):
     def of(cls, about: Description, time: Group, start: Any, horizon: int) -> "_Series":
         times, step_of = _row_numbers(about) if time is None else _times(about, time)
         horizon = whole_number("horizon", horizon, 1)
+        if time is None:
+            whole_number("start, which without time is a row number,", start, 0)
         try:
             first = int(
                 np.searchsorted(
-                    times, np.datetime64(start) if times.dtype.kind == "M" else start + 0
+                    times, _as_date(start, time) if times.dtype.kind == "M" else start + 0
                 )
             )
         except (TypeError, ValueError):
@@ -177,11 +181,27 @@ def _times(about: Description, time: Group) -> tuple[Array, Indices]:
     assert steps.group_labels is not None
     assert steps.unit_of is not None
     times = steps.group_labels
+    if times.dtype.kind == "O" and all(hasattr(own, "start_time") for own in times):
+        times = np.array([own.start_time for own in times])  # They are pandas' periods.
     if times.dtype.kind == "O" and all(hasattr(own, "isoformat") for own in times):
-        times = times.astype("datetime64[us]")
+        times = np.array([_as_date(own, None) for own in times], "datetime64[us]")
     if times.dtype.kind not in "iufM":
         raise TypeError(f"time must hold numbers or dates, whose order is known; got {times[0]!r}")
     return times, steps.unit_of
+
+
+def _as_date(date: Any, times: Any) -> np.datetime64:
+    """In UTC, if it has a zone. One without is taken to be in the zone of `times`, as pandas
+    does."""
+    date = getattr(date, "start_time", date)
+    zone = getattr(getattr(times, "dtype", None), "tz", None)
+    if zone is not None:
+        stamp = import_extra("pandas", None).Timestamp(date)
+        date = stamp if stamp.tzinfo else stamp.tz_localize(zone)
+    if getattr(date, "tzinfo", None) is not None:
+        date = date.astimezone(UTC).replace(tzinfo=None)
+    converted: np.datetime64 = np.datetime64(date)
+    return converted
 
 
 def _score_from(refit: Refit, series: _Series, step: int, done: Progress, effort: Effort) -> int:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.arguments import one_of
-from .._base.formats import Versioned, public
+from .._base.formats import Versioned, fields_as_json, public
 from .._base.text import Part, Summarised, Table, count, number
-from .._base.types import Array, Flags, Floats, Indices
+from .._base.types import Array, Flags, Floats, Indices, Json
+from ..results.labels import plain_values
 from ..results.layout import Layout
 from ..results.reliability import weight_concerns
 from ..results.units import Units
@@ -43,6 +44,10 @@ class Weighted(Versioned, Summarised):
         """The columns whose result is unreliable."""
         high_k = self.pareto_k > self.k_threshold
         return high_k if self.unmixed is None else high_k | self.unmixed
+
+    def to_dict(self) -> Json:
+        """The values and their diagnostics, as values that strict JSON can hold."""
+        return fields_as_json(self, "units") | {"labels": plain_values(self.labels)}
 
     def concerns(self) -> list[str]:
         """What the warning says."""

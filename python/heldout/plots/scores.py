@@ -139,15 +139,13 @@ def plot_pit(pit: Numbers | Uniformity, *, ax: Axes | None = None) -> Axes:
     """
     found = pit if isinstance(pit, Uniformity) else pit_uniformity(pit)
     ax, grid = axes(ax), found.grid
-    ax.fill_between(
-        grid, found.lower - grid, found.upper - grid, color="0.9", label="95% band if calibrated"
-    )
+    ax.fill_between(grid, found.lower - grid, found.upper - grid, color="0.9", label="95% band")
     ax.axhline(0, color=GREY, linewidth=1)
     if found.outside.any():
         outside = (grid[found.outside], (found.below - grid)[found.outside])
-        ax.plot(*outside, "o", color=RED, markersize=4, zorder=3, clip_on=False)
-    label = f"{found.n_values:,} LOO-PIT values, p = {found.p_value:.2g}"
+        ax.plot(*outside, "o", color=RED, markersize=4, zorder=3, clip_on=False, label="outside")
+    label = f"{found.n_values:,} values, {found.verdict}"
     ax.plot(grid, found.below - grid, color=BLUE, label=label)
     ax.set(xlabel="LOO-PIT", ylabel="ECDF minus uniform", xlim=(-0.01, 1.01))
-    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=8)
     return ax

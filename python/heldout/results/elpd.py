@@ -34,7 +34,7 @@ class Elpd(Estimates, Summarised):
 
     def to_frame(self) -> Foreign:
         """A pandas DataFrame with one row per unit."""
-        columns = {name: getattr(self, name) for name in records.PER_UNIT}
+        columns = {name: getattr(self, name) for name in (*records.PER_UNIT, "fold_i")}
         present = {name: values for name, values in columns.items() if values is not None}
         return import_extra("pandas", None).DataFrame({"label": self.labels, **present})
 

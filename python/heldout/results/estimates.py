@@ -152,6 +152,11 @@ class Estimates(Versioned):
                 found[name] = failed
         return found
 
+    @property
+    def is_poor_approximation(self) -> bool:
+        """Whether the draws' own weights fail, and with them every unit."""
+        return (self.approximation_k or 0) > _core.k_threshold(self.n_draws or _core.MAX_DRAWS)
+
     @cached_property
     def flagged(self) -> Flags:
         """The units whose estimate is unreliable: its method failed, or its chains did."""
@@ -159,7 +164,7 @@ class Estimates(Versioned):
         for failed in (*self.failures.values(), self.unsettled):
             if failed is not None:
                 flagged |= failed
-        if self.n_draws and (self.approximation_k or 0) > _core.k_threshold(self.n_draws):
+        if self.is_poor_approximation:
             flagged |= self.sampled & ~self.refitted
         return flagged
 

@@ -61,7 +61,7 @@ def diagnostics(result: Estimates) -> list[Part]:
             f"{count(len(left_out), noun)} not estimable from the other data, and left out of the "
             f"total: {listing(left_out)}."
         )
-    return [*parts, *concerns(result), *_advice(result)]
+    return [*parts, *concerns(result), *([] if result.is_poor_approximation else _advice(result))]
 
 
 def _draws_and_sample(result: Estimates) -> list[str]:
@@ -118,6 +118,8 @@ def _are_refits_unchecked(result: Estimates) -> bool:
 
 def concerns(result: Estimates) -> list[str]:
     """What the warning says."""
+    if result.is_poor_approximation:
+        return list(result.cautions)  # One of them says that every unit fails.
     found = [_failure(result, name, failed) for name, failed in result.failures.items()]
     if result.unmixed is not None:
         found += unmixed_concerns(result.unmixed, result.labels, result.units.noun)

@@ -123,6 +123,11 @@ def weighted(source: Source, log_weights: Numbers | None) -> Source:
     if log_weights is None:
         return source
     values = numbers_per_draw("log_weights", log_weights, source.description.draws)
+    is_normalised = np.isclose(values.sum(), (1, len(values)), rtol=1e-6, atol=0).any()
+    if is_normalised and values.min() >= 0 and np.ptp(values):
+        raise ValueError(
+            "log_weights holds normalised weights, and not their logs; pass np.log of it"
+        )
     return with_weights(source, weights_of(values))
 
 

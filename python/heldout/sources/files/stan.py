@@ -94,6 +94,12 @@ class StanRun(Container):
         return Draws(shape, Layout((chains, Axis(chain_length))))
 
     def _cautions(self) -> tuple[str, ...]:
+        stated = Path(self._headers[0].settings.get("fitted_params", "")).name
+        if stated and self._approximation and self._approximation.path.name != stated:
+            return (
+                f"{self.where} was made from {stated}, but its weights were read from "
+                f"{self._approximation.path}. They are wrong unless that is the same file.",
+            )
         for header, rows in zip(self._headers, self._rows, strict=True):
             if rows is None:
                 return (

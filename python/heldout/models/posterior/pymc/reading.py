@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 from pymc.logprob.utils import replace_rvs_by_values
+from pymc.variational import Approximation
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 
@@ -32,7 +33,7 @@ _OTHER_STEPS = frozenset({"accepted", "nstep_in", "p_jump", "scaling"})
 
 
 def read_fit(model: Foreign, trace: Foreign) -> Fitted:
-    approximation = trace if isinstance(trace, pm.Approximation) else None
+    approximation = trace if isinstance(trace, Approximation) else None
     if approximation is not None:
         trace = approximation.sample(variational.N_DRAWS, random_seed=0)
     groups = _groups(trace)
