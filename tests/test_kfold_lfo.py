@@ -176,7 +176,7 @@ def test_the_se_of_overlapping_windows_matches_their_spread():
             {"start": 10, "horizon": 3},
             "leaves no 3 steps to forecast, since the times run from 0 to 11",
         ),
-        ({"start": "May"}, "start must be a time like 0"),
+        ({"start": "May"}, "without time is a row number"),
         ({"start": 3, "horizon": 0}, "horizon must be at least 1"),
         ({"start": "b", "time": list("ab") * 6}, "numbers or dates"),
         ({"start": 3, "time": [1.0, np.nan] * 6}, "missing time label at observation 1"),
