@@ -28,6 +28,7 @@ plugins:
 nav:
   - index.md
   - Start: [getting-started.md, units.md, glossary.md, migrating.md]
-  - Use: [models.md, holding-out.md, approximate.md, criteria.md, sources.md, pairing.md, comparing.md, hierarchical.md, gaussian.md, networks.md, study.md]
+  - Use: [models.md, holding-out.md, approximate.md, criteria.md, sources.md, pairing.md, comparing.md, hierarchical.md, gaussian.md, study.md]
+  - Networks: [networks.md, network-tables.md, network-results.md]
   - Look up: [reference.md, api.md, benchmarks.md]
   - Build on it: [embedding.md, architecture.md]

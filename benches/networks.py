@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import heldout
+import ml_nmr
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from timing import ROOT, Speed, command, race, timed
+from timing import ROOT, Speed, alone, command, race, timed
 
 
 def refits(table: pd.DataFrame) -> float:
@@ -47,12 +48,20 @@ def refits(table: pd.DataFrame) -> float:
 
     total = 0.0
     for number in range(study.max() + 1):
-        held = (study == number) & (baseline != np.arange(len(r)))
+        held = study == number
         eta = np.asarray(sample(jax.random.key(number), ~held), float)[:, held]
-        total += special.logsumexp(
-            stats.binom.logpmf(r[held], n[held], special.expit(eta)).sum(axis=1), b=1 / 4000
-        )
+        log_lik = _log_split(eta - eta.mean(axis=1, keepdims=True), r[held], n[held])
+        total += special.logsumexp(log_lik, b=1 / len(eta))
     return total
+
+
+def _log_split(eta: np.ndarray, r: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Of the events between the arms given their total, for draws x arms of log odds."""
+    p = special.expit(eta + special.logit(r.sum() / n.sum()))
+    roots = np.exp(2j * np.pi * np.arange(n.sum() + 1) / (n.sum() + 1))
+    transform = np.prod((1 + p[..., None] * (roots - 1)) ** n[:, None], axis=1)
+    of_total = (transform * roots ** -r.sum()).mean(axis=1).real
+    return stats.binom.logpmf(r, n, p).sum(axis=1) - np.log(of_total.clip(1e-15))
 
 
 def simulated(n_studies: int, per_arm: int = 0) -> dict[str, np.ndarray]:
@@ -79,7 +88,7 @@ def simulated(n_studies: int, per_arm: int = 0) -> dict[str, np.ndarray]:
     }
 
 
-def arms(n_studies: int, family: str) -> dict[str, np.ndarray]:
+def arms(n_studies: int, family: str, shift: float = 0.0, size: int = 200) -> dict[str, np.ndarray]:
     table, rng = simulated(n_studies), np.random.default_rng(1)
     level = table.pop("level")
     if family == "normal":
@@ -87,7 +96,10 @@ def arms(n_studies: int, family: str) -> dict[str, np.ndarray]:
             "y": level + rng.normal(0, 0.15, len(level)),
             "se": np.full(len(level), 0.15),
         }
-    return table | {"r": rng.binomial(200, special.expit(level)), "n": np.full(len(level), 200)}
+    return table | {
+        "r": rng.binomial(size, special.expit(level + shift)),
+        "n": np.full(len(level), size),
+    }
 
 
 def cross_validated(unit: str, modifiers: tuple[str, ...], **table: Any) -> float:
@@ -114,6 +126,23 @@ def run() -> Iterator[Speed]:
     for family, count in itertools.product(("normal", "binomial"), (100, 1000)):
         seconds = cross_validated("study", (), arms=arms(count, family))
         yield Speed(f"{count} {family} studies, 30 treatments", seconds)
+    # Beside the same studies at a rate near 30%, above.
+    for name, shift in (("2%", -3.0), ("0.2%", -5.3)):
+        seconds = cross_validated("study", (), arms=arms(100, "binomial", shift))
+        yield Speed(f"100 binomial studies, 30 treatments, events in {name}", seconds)
+    network = heldout.Network(arms=arms(100, "binomial"))
+    fit = network.fit()
+    readings = {
+        "league table": fit.league,
+        "prediction intervals": lambda: fit.relative(new_study=True),
+        "table of studies": fit.studies,
+        "deviance": fit.deviance,
+        "leave-comparison-out": lambda: fit.leave_out("comparison"),
+        "node splits": fit.node_splits,
+    }
+    for name, reading in readings.items():
+        yield alone(f"100 binomial studies, 30 treatments: {name}", reading)
+    yield from ml_nmr.run()
     for unit, per_arm in itertools.product(("study", "pointwise"), (500, 5000)):
         seconds = cross_validated(unit, ("x",), ipd=simulated(100, per_arm))
         yield Speed(f"{200 * per_arm:,} patients in 100 studies, by {unit}", seconds)

@@ -1,6 +1,6 @@
 """Times heldout beside its peers: python benches/run.py [SECTION ...]
 
-With no section named, it runs them all and rewrites the tables and figure in docs/benchmarks.md.
+It runs those sections, or all, and rewrites their tables and the figure in docs/benchmarks.md.
 """
 
 import importlib
@@ -46,11 +46,12 @@ def line(row: Speed | Memory) -> str:
     )
 
 
-def draw(rows: list[Speed]) -> None:
+def draw(lines: list[str]) -> None:
+    cells = (own.replace("`", "").strip("| ").split(" | ") for own in lines if own.startswith("| "))
     shown = {
-        f"{row.job.replace('`', '')}  vs {row.peer.split(' (')[0]}": row.peer_seconds / row.seconds
-        for row in rows
-        if row.peer and row.peer_seconds
+        f"{own[0]}  vs {own[2].split(' (')[0]}": float(own[4])
+        for own in cells
+        if len(own) == 5 and own[4] != "Ratio"
     }
     figure = Figure(figsize=(10, 1 + 0.2 * len(shown)), layout="constrained")
     axes = figure.subplots()
@@ -76,13 +77,22 @@ def machine() -> str:
 
 
 def write_page(speeds: dict[str, list[Speed]], memory: list[Memory]) -> None:
+    """Sections that were not run keep their rows."""
+    method, _, written = PAGE.read_text().partition(MARKER)
+    old = {
+        title: table.splitlines()[2:]
+        for title, table in re.findall(r"^## (.*)\n\n((?:\|.*\n)+)", written, re.MULTILINE)
+    }
     lines = [MARKER, "", machine(), "", "![Speed against the peers](images/benchmarks.png)"]
-    for name, rows in speeds.items():
+    for name, title in SECTIONS.items():
         header = ["| Job | heldout | Peer | Its time | Ratio |", "|:--|--:|:--|--:|--:|"]
-        lines += ["", f"## {SECTIONS[name]}", "", *header, *map(line, rows)]
-    lines += ["", "## Memory", "", "| Job | Resident memory |", "|:--|--:|", *map(line, memory), ""]
-    PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + "\n".join(lines))
-    draw([row for rows in speeds.values() for row in rows])
+        rows = map(line, speeds[name]) if name in speeds else old.get(title, [])
+        lines += ["", f"## {title}", "", *header, *rows]
+    kept = [] if len(speeds) == len(SECTIONS) else old["Memory"]
+    by_job = {own.split(" | ")[0]: own for own in [*kept, *map(line, memory)]}
+    lines += ["", "## Memory", "", "| Job | Resident memory |", "|:--|--:|", *by_job.values(), ""]
+    PAGE.write_text(method + "\n".join(lines))
+    draw(lines)
 
 
 def main(names: list[str]) -> None:
@@ -96,8 +106,7 @@ def main(names: list[str]) -> None:
         for row in importlib.import_module(name).run():
             print(line(row), flush=True)
             (memory if isinstance(row, Memory) else rows).append(row)
-    if not names:
-        write_page(speeds, memory)
+    write_page(speeds, memory)
 
 
 if __name__ == "__main__":

@@ -45,3 +45,25 @@ with (HERE / "trials.csv").open("w", newline="") as file:
                     size,
                 ]
             )
+
+# Two trials with patient rows and three with only arms. Weight modifies both drugs' effects.
+drugs = {"Placebo": 0.0, "Alpha": 1.0, "Beta": 1.4}
+patients, arms = [], []
+trials = [("Alpha", 75), ("Alpha", 85), ("Beta", 80), ("Beta", 95), ("Beta", 90)]
+for trial, (drug, mean_weight) in enumerate(trials, 1):
+    for treatment in ("Placebo", drug):
+        weight, smoker = rng.gamma(25, mean_weight / 25, 120).round(), rng.binomial(1, 0.3, 120)
+        slope = 0.01 if treatment == "Placebo" else -0.02
+        log_odds = -1 + drugs[treatment] + slope * (weight - 85) - 0.5 * smoker
+        y, arm = rng.binomial(1, 1 / (1 + np.exp(-log_odds))), [f"Trial {trial}", treatment]
+        if drug == "Alpha":
+            patients += [[*arm, *row] for row in np.column_stack([y, weight, smoker]).astype(int)]
+        else:
+            summaries = np.round([weight.mean(), weight.std(), 100 * smoker.mean()], 1)
+            arms.append([*arm, y.sum(), len(y), *summaries])
+for name, header, rows in (
+    ("patients", ["y", "weight", "smoker"], patients),
+    ("arms", ["r", "n", "weight_mean", "weight_sd", "smoker_percent"], arms),
+):
+    with (HERE / f"{name}.csv").open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([["study", "treatment", *header], *rows])

@@ -140,6 +140,23 @@ def test_network(run, tmp_path):
     assert len(list(tmp_path.glob("plots/*.png"))) == 5
 
 
+def test_network_regression_and_its_report(run, tmp_path):
+    tables = {"ipd": TRIALS.with_name("patients.csv"), "arms": TRIALS.with_name("arms.csv")}
+    fit = ho.Network(**tables).fit(
+        "fixed",
+        modifiers="weight",
+        link="probit",
+        classes={"Alpha": "a", "Beta": "a"},
+        distributions={"weight": "gamma"},
+    )
+    options = "--effects fixed --modifier weight --link probit --class Alpha=a --class Beta=a"
+    options += " --distribution weight=gamma --column r=r --report page.html --json"
+    got = run("network", "--ipd", tables["ipd"], "--arms", tables["arms"], *options.split())
+    assert got["parameters"] == fit.to_dict()["parameters"]
+    assert "beta[weight:a]" in (tmp_path / "page.html").read_text()
+    assert "ROLE=COLUMN" in run("network", "--arms", TRIALS, "--column", "r", fails=True)
+
+
 def test_study(run):
     arguments = [
         "study",

@@ -86,12 +86,16 @@ def brute_force(unit, nodes, shared):
         means = [
             eye[held & (ROWS["arm"] == arm)].mean(axis=0) for arm in ROWS["arm"][held].unique()
         ]
-        results.append(evidence(np.vstack([eye[~held], means])) - evidence(eye[~held]))
+        # Of a study's first arm only the mean stays, to fix the baseline.
+        first = np.asarray(keys == key) & ~held
+        rest = np.vstack([eye[~held & ~first], *([eye[first].mean(axis=0)] if first.any() else [])])
+        results.append(evidence(np.vstack([rest, means])) - evidence(rest))
     return results
 
 
 def fit(**options):
-    return ho.Network(ipd=IPD, arms=ARMS).fit(modifiers="x", prior_sd=PRIOR_SD, **options)
+    network = ho.Network(ipd=IPD, arms=ARMS, reference="A")
+    return network.fit(modifiers="x", prior_sd=PRIOR_SD, baseline_prior=(0, PRIOR_SD), **options)
 
 
 @pytest.mark.parametrize("unit", ["study", "arm", "pointwise"])

@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import heldout as ho
 import matplotlib
@@ -64,10 +65,27 @@ def test_network_plots():
     assert set(network.treatments) < {
         text.get_text() for text in drawn(ho.plots.plot_network, network).texts
     }
-    assert (
-        drawn(ho.plots.plot_forest, fit).lines[0].get_xdata()[0]
-        == fit.parameters[f"d[{network.treatments[1]}]"].mean
-    )
+    forest = drawn(ho.plots.plot_forest, fit)
+    medians = sorted(own.median for own in fit.relative().values())
+    assert forest.get_xscale() == "log"
+    np.testing.assert_allclose(forest.lines[0].get_xdata(), np.exp(medians))
     assert len(drawn(ho.plots.plot_forecasts, fit).get_yticks()) == len(fit.arms) - len(
         network.studies
     )
+
+
+def test_no_label_is_skipped_or_covered_among_many_treatments():
+    names = [f"A treatment with the long name {number}" for number in range(90)]
+    table = {
+        "study": range(90),
+        "treatment": names,
+        "baseline": ["P"] * 90,
+        "diff": range(90),
+        "se": [1] * 90,
+    }
+    forest = ho.plots.plot_forest(ho.Network(contrasts=table).fit("fixed"))
+    forest.figure.savefig(io.BytesIO())
+    labels = forest.get_yticklabels()
+    assert [label.get_text() for label in labels] == names
+    boxes = [label.get_window_extent() for label in labels]
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))

@@ -82,8 +82,24 @@ def test_pickles_of_other_results():
             np.testing.assert_array_equal(getattr(result, name), value)
         assert str(result)
     fit, _ = saved["others"]["fit"]
-    np.testing.assert_allclose(fit.leave_out().elpd_i, STORED["studies"]["elpd_i"], atol=1e-9)
-    assert [own[:4] for own in fit.forecasts()] == [own[:4] for own in saved["forecasts"]]
+    # The first study has the only patient rows, and nothing else tells their slope.
+    want = [np.nan, *STORED["studies"]["elpd_i"][1:]]
+    np.testing.assert_allclose(fit.leave_out().elpd_i, want, atol=1e-9)
+    assert [own[:4] for own in fit.forecasts()] == [own[:4] for own in saved["forecasts"][1:]]
+    assert fit.league()[fit.arms[1][1], fit.reference][:2] == pytest.approx(
+        next(iter(fit.parameters.values()))[:2]
+    )
+
+
+def test_a_stored_score_of_counts_is_not_compared_with_a_new_one():
+    results = pickle.loads((FOLDER / "results.pickle").read_bytes())
+    fit = results["fit"][0]
+    new = fit.leave_out()
+    fresh = ho.Network(arms=ROOT / "examples" / "trials.csv").fit(fit.effects).leave_out()
+    np.testing.assert_allclose(new.elpd_i, fresh.elpd_i, atol=0.05)
+    old = ho.Elpd.from_dict(json.loads((FOLDER / "count_studies.json").read_text()))
+    with pytest.raises(ValueError, match="compute that again"):
+        ho.compare({"old": old, "new": new})
 
 
 def test_a_pickle_opens_before_heldout_is_imported():

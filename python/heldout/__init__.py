@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .models.gaussian import GaussianModel
     from .models.posterior import Posterior, from_numpyro, from_pymc
     from .network import Network, NetworkFit
+    from .reports import network_report
     from .results.elpd import Elpd
     from .results.reliability import ReliabilityWarning
     from .results.units import Units
@@ -69,6 +70,8 @@ else:
                 import heldout.models.posterior as home
             case "Network" | "NetworkFit" | "network":
                 import heldout.network as home
+            case "network_report":
+                import heldout.reports as home
             case "Elpd":
                 import heldout.results.elpd as home
             case "ReliabilityWarning":
@@ -128,6 +131,7 @@ __all__ = [
     "lfo",
     "loo",
     "loo_pit",
+    "network_report",
     "pit_uniformity",
     "predictive_error",
     "psis",

@@ -23,11 +23,30 @@ class Posterior(TypedDict):
     sigma: Summary | None
 
 
-class ArmForecast(TypedDict):
-    arm: int
-    observed: float
+class Draws(TypedDict):
+    coefficients: Floats
+    """Draws x coefficients, flat."""
+    tau: Floats
+    sigma: Floats
+    level: Floats
+    """One study's mean linear predictor over its arms, without their random effects."""
+
+
+class Check(TypedDict):
+    study: int
+    forecasts: list[tuple[float, float, float]]
+    """For each arm but the first: the observed difference, and the predictive mean and SD."""
+    below: list[float]
+    """For each arm, the predictive probability of a lower outcome beside the other arms."""
+    shifts: list[float]
+    """Each coefficient's mean without the study, minus that with it."""
+    pareto_k: float
+
+
+class StudyDeviance(TypedDict):
     mean: float
-    sd: float
+    at_mean: float
+    n_data: int
 
 
 class Diagnostics(TypedDict):
@@ -36,13 +55,12 @@ class Diagnostics(TypedDict):
     n_eff: float
 
 
-class StudyScores(TypedDict):
-    """Each array has an entry per study, which is NaN or False where it is not estimable."""
+class UnitScores(TypedDict):
+    """Each array has an entry per unit, which is NaN or False where it is not estimable."""
 
     elpd: Floats
     mcse: Floats
     pareto_k: Floats
     n_eff: Floats
-    estimable: Flags
     refitted: Flags
     total_mcse: float

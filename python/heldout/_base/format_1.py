@@ -70,7 +70,9 @@ def upgrade_pickled(class_name: str, fields: dict[str, Any]) -> dict[str, Any]:
     if class_name == "Elpd":
         return _elpd(dict(fields))
     if class_name == "NetworkFit":
-        return fields | {"_solver": _solver(vars(fields["_solver"]))}
+        return fields | {
+            "_solver": _solver(vars(fields["_solver"]), fields["arms"], fields["reference"])
+        }
     return fields
 
 
@@ -95,18 +97,45 @@ def _units(old: dict[str, Any]) -> dict[str, Any]:
     return kept | {"group_labels": group_labels, "observations": observations}
 
 
-def _solver(old: dict[str, Any]) -> dict[str, Any]:
-    kept = {name: old[name] for name in ("family", "n_draws", "seed")}
-    design = _design(vars(old["design"])) | {"sizes": old["sizes"]}
-    return kept | {"design": design, "priors": _priors(vars(old["priors"]))}
+def _solver(old: dict[str, Any], arms: list[tuple[str, str]], reference: str) -> dict[str, Any]:
+    return {
+        "link": {"normal": "identity", "binomial": "logit", "poisson": "log"}[old["family"]],
+        "design": _design(vars(old["design"]), old["sizes"], arms, reference),
+        "priors": _priors(vars(old["priors"])),
+        "n_draws": old["n_draws"],
+        "seed": old["seed"],
+    }
 
 
-def _design(old: dict[str, Any]) -> dict[str, Any]:
-    patients = [
-        {"arm": arm, "outcome": outcome, "covariates": covariates, "coefficients": coefficients}
-        for arm, (*covariates, outcome), coefficients in old["patients"]
-    ]
-    return old | {"patients": patients, "coefficients": [vars(own) for own in old["coefficients"]]}
+def _design(
+    old: dict[str, Any], counted: list[float], arms: list[tuple[str, str]], reference: str
+) -> dict[str, Any]:
+    patients, sizes = [], list(counted) or [0.0] * len(arms)
+    for arm, (*covariates, outcome), coefficients in old["patients"]:
+        patients.append(
+            {"arm": arm, "outcome": outcome, "covariates": covariates, "coefficients": coefficients}
+        )
+        sizes[arm] = len(outcome)
+    coefficients, centres = [vars(own) for own in old["coefficients"]], old["centres"]
+    effects = {own["treatment"]: at for at, own in enumerate(coefficients) if not own["covariate"]}
+    terms = {
+        "reference": reference,
+        "coefficients": coefficients,
+        "variables": [{"name": name} for name in centres],
+        "centres": centres,
+    }
+    return {name: old[name] for name in ("ends", "rows", "y", "covariances")} | {
+        "terms": terms,
+        "arms": arms,
+        "effect_of": [effects.get(treatment, -1) for _, treatment in arms],
+        "x": np.full((len(arms), len(centres)), np.nan),  # Those were not stored.
+        "sizes": sizes,
+        "offsets": [],
+        "has_levels": [has_level or bool(counted) for has_level in old["has_levels"]],
+        "patients": patients,
+        "averaged": [],
+        "correlation": np.eye(len(centres)),
+    }
 
 
 def _priors(old: dict[str, Any]) -> dict[str, Any]:

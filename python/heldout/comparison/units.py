@@ -9,7 +9,7 @@ from .._base.types import Indices
 from ..results.axis_pairing import Ambiguous, Pairing, Rules, SizeMismatch
 from ..results.labels import Mismatch
 from ..results.pairing import pair
-from ..results.units import Units
+from ..results.units import NETWORK_KINDS, Units
 
 
 class UnitPairing(NamedTuple):
@@ -70,6 +70,11 @@ def _require_same_question(first: Units, second: Units) -> None:
             f"they group the observations differently, into {len(first)} and "
             f"{count(len(second), second.noun)}"
         )
+    if first.target != second.target and "split" in (first.target, second.target):
+        raise Mismatch(
+            "only one scores the split of each trial's events given their total. The other is of "
+            "continuous data, or is a score of counts that heldout 0.1 stored; compute that again"
+        )
     if first.target != second.target:
         raise Mismatch(
             f"one scores each unit's {first.target} density and the other its {second.target} "
@@ -79,13 +84,19 @@ def _require_same_question(first: Units, second: Units) -> None:
 
 def _require_same_values(first: Units, second: Units) -> None:
     ours, theirs = first.fingerprint, second.fingerprint
-    if ours is not None and theirs is not None and not ours.has_same_values(theirs):
+    if ours is None or theirs is None or ours.has_same_values(theirs):
+        return
+    if first.kind in NETWORK_KINDS:
         raise Mismatch(
-            f"their observed values differ (mean {ours.mean:.4g} and SD {ours.sd:.4g}, against "
-            f"{theirs.mean:.4g} and {theirs.sd:.4g}). A density of log y is not one of y: give loo "
-            "the log Jacobian, as log_jacobian. If it is already in the log-likelihood, or the "
-            "outcome is only coded differently, pass check_data=False"
+            "their trials' outcomes differ in value, unit or labels, and an elpd ranks only models "
+            "of the same data. If they differ by rounding alone, pass check_data=False"
         )
+    raise Mismatch(
+        f"their observed values differ (mean {ours.mean:.4g} and SD {ours.sd:.4g}, against "
+        f"{theirs.mean:.4g} and {theirs.sd:.4g}). A density of log y is not one of y: give loo "
+        "the log Jacobian, as log_jacobian. If it is already in the log-likelihood, or the "
+        "outcome is only coded differently, pass check_data=False"
+    )
 
 
 def _are_in_one_order(first: Units, second: Units) -> bool | None:
@@ -121,6 +132,8 @@ def _require_same_members(first: Units, second: Units, order: Indices | None) ->
         observations = pair(first.observations, second.observations, Rules())
     except (Ambiguous, SizeMismatch):
         observations = Pairing(None, by_label=False)  # The groups themselves put that to the test.
+    if first.kind == "study" and observations.by_label:
+        return  # An arm's label names its study.
     if observations.order is not None:
         ours = observations.order[ours]
     elif not observations.by_label and len(ours) == len(theirs) == len(first) == first.n_obs:

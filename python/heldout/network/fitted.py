@@ -1,31 +1,22 @@
-"""`NetworkFit`: a network's posterior, and its cross-validation."""
+"""`NetworkFit`: a network's posterior, and all that is read from it."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from .. import _core
-from .._base.arguments import one_of
-from .._base.core_networks import Diagnostics, Posterior, Summary
+from .._base.arguments import whole_number
 from .._base.formats import FORMAT_VERSION, Versioned, jsonable, public
-from .._base.text import Part, Summarised, Table, listing
+from .._base.text import Part, Summarised
 from .._base.types import Floats, Json
-from ..results.elpd import Elpd
-from ..results.reliability import warn_unreliable
-from . import scores
-from .prior import Spread
-from .regression import Design
+from ..results.elpd import Elpd, warned
+from . import checks, effects, outcomes, scores
+from .listings import Deviance, Effects, League, NodeSplits, Ranks, Studies, parameter_table
+from .outcomes import Baseline, Setting
+from .populations import Population
 from .solver import Solver
-from .summaries import Forecast, Parameter
+from .summaries import SCALES, Contrast, Forecast, Parameter
 
-_HEADER = ("mean", "sd", "2.5%", "50%", "97.5%", "mcse")
-"""For the fields of a `Parameter`."""
-_SD_DIGITS = 3
-"""The summary shows the smallest SD to this many significant digits."""
-_MAX_DECIMALS = 12
-"""More would be rounding error."""
+MAX_DRAWS = 10**6
+"""By then the Monte Carlo error is near the quadrature's own, which more draws cannot cut."""
 
 
 @public
@@ -33,7 +24,8 @@ _MAX_DECIMALS = 12
 class NetworkFit(Versioned, Summarised):
     """The posterior of a network's model, as `Network.fit` returns it.
 
-    Effects are differences from the reference: in means, log odds or log rates.
+    Effects are differences from the reference, on the scale of the link. Every method takes
+    `threads`: by default every core, and no result depends on it.
 
     Attributes
     ----------
@@ -66,73 +58,203 @@ class NetworkFit(Versioned, Summarised):
     notes: tuple[str, ...]
     _solver: Solver
 
-    def contrast(self, treatment: str, versus: str) -> tuple[float, float]:
-        """One treatment's effect minus another's, at the covariate values in `centres`.
+    @property
+    def link(self) -> str:
+        """One of "identity", "logit", "probit", "cloglog" and "log"."""
+        return self._solver.link
+
+    @property
+    def is_consistent(self) -> bool:
+        """False for a model of unrelated mean effects."""
+        return self._solver.design.terms.is_consistent
+
+    @property
+    def fullest_study(self) -> str | None:
+        """Of the studies that can give `absolute` its baseline, the one with the most arms, and
+        then the most patients. None if none can."""
+        return outcomes.fullest_study(self._solver)
+
+    def contrast(
+        self,
+        treatment: str,
+        versus: str,
+        at: Population | None = None,
+        *,
+        new_study: bool = False,
+        threads: int | None = None,
+    ) -> Contrast:
+        """One treatment's effect minus another's.
 
         Parameters
         ----------
         treatment, versus
             Any two of the network's treatments, whether or not a trial compared them.
+        at
+            Covariate values, such as `{"age": 60}`; any others stay at `centres`. A study's name or
+            a data frame of people gives the mean of their conditional effects.
+        new_study
+            Whether to predict the true effect in a new study, which adds a random effect.
 
         Returns
         -------
-        mean, sd : float
-            Of the difference's posterior.
+        Contrast
+            The posterior's mean and SD, with its quantiles as attributes.
         """
-        weights = self._effect_weights(treatment) - self._effect_weights(versus)
-        means = [self.parameters[name].mean for name in self._coefficient_names()]
-        variance = float(weights @ self.cov @ weights)
-        return float(weights @ means), math.sqrt(max(variance, 0.0))
+        pairs = [(treatment, versus)]
+        return Contrast(*effects.differences(self._solver, pairs, at, new_study, threads))
+
+    def relative(
+        self,
+        versus: str | None = None,
+        at: Population | None = None,
+        *,
+        new_study: bool = False,
+        threads: int | None = None,
+    ) -> Effects:
+        """The `contrast` of every other treatment with `versus`, by default the reference."""
+        versus = self.reference if versus is None else versus
+        return effects.relative(self._solver, versus, at, new_study, threads)
+
+    def league(
+        self, at: Population | None = None, *, new_study: bool = False, threads: int | None = None
+    ) -> League:
+        """The `contrast` of every pair of treatments."""
+        return effects.league(self._solver, at, new_study, threads)
+
+    def ranks(
+        self, better: str, at: Population | None = None, *, threads: int | None = None
+    ) -> Ranks:
+        """Each treatment's rank and SUCRA, with intervals.
+
+        Parameters
+        ----------
+        better
+            Whether a "lower" or a "higher" outcome is better.
+        at
+            As for `contrast`.
+
+        References
+        ----------
+        Salanti, Ades and Ioannidis (2011). Graphical methods and numerical summaries for presenting
+        results from multiple-treatment meta-analysis. Journal of Clinical Epidemiology 64, 163-171.
+        """
+        return effects.ranks(self._solver, better, at, threads)
+
+    def absolute(
+        self,
+        population: Population | None = None,
+        baseline: Baseline | None = None,
+        *,
+        time: float | None = None,
+        threads: int | None = None,
+    ) -> Effects:
+        """Each treatment's probability, rate or mean, averaged over a population.
+
+        Parameters
+        ----------
+        population
+            A study's name; a data frame or file with a row per person; or a dict that gives each
+            covariate as a value, a proportion, a tuple of its mean and SD, or a dict of its
+            categories' shares. By default, one person at `centres`.
+        baseline
+            The reference's probability, rate or mean in that population; a tuple of the mean and SD
+            of a normal for it on the scale of the link; or the name of a study whose intercept to
+            take. By default, that of the study that is the population.
+        time
+            Under cloglog, the follow-up at which a study's baseline applies. By default, its own.
+        """
+        return outcomes.absolute(self._solver, Setting(population, baseline, time), threads)
+
+    def marginal(
+        self,
+        population: Population | None = None,
+        baseline: Baseline | None = None,
+        *,
+        time: float | None = None,
+        versus: str | None = None,
+        measure: str = "link",
+        threads: int | None = None,
+    ) -> Effects:
+        """Population-average marginal effects: contrasts between the values of `absolute`.
+
+        Parameters
+        ----------
+        population, baseline, time
+            As for `absolute`.
+        versus
+            By default, the reference.
+        measure
+            "link", as for a log odds ratio; "difference", as for a risk difference; or "ratio",
+            for the log of a risk ratio.
+        """
+        versus = self.reference if versus is None else versus
+        setting = Setting(population, baseline, time)
+        return outcomes.marginal(self._solver, setting, versus, measure, threads)
+
+    def draws(self, n_draws: int = 4000, *, threads: int | None = None) -> dict[str, Floats]:
+        """Equally weighted posterior draws of each of `parameters`, in random order.
+
+        For counts they are resampled from the fit's own, so some repeat.
+        """
+        count, solver = whole_number("n_draws", n_draws, 1, MAX_DRAWS), self._solver
+        drawn = solver.draws(count, threads)
+        names = [own.name for own in solver.design.terms.coefficients]
+        columns = dict(zip(names, drawn["coefficients"].T, strict=True))
+        columns |= {"tau": drawn["tau"], "sigma": drawn["sigma"]}
+        order = solver.shuffled(count)
+        return {name: columns[name][order] for name in self.parameters}
 
     def leave_out(self, unit: str = "study", *, threads: int | None = None) -> Elpd:
-        """The expected log predictive density (elpd) of held-out studies, arms or rows.
+        """The expected log predictive density (elpd) of held-out studies, comparisons or rows.
 
         Parameters
         ----------
         unit
-            "study" scores the non-baseline arms' means (or counts) jointly, given the baseline arm
-            and all other studies. "arm" scores each arm's mean, and "pointwise" each row. Counts
-            support "study" only.
-        threads
-            By default, every core. The result does not depend on it.
+            "study" scores the differences between a study's arms, or the split of its events given
+            their total. "comparison" scores the same for two treatments, in all the studies that
+            have both. "arm" scores each arm's mean or count, and "pointwise" each row.
 
         Returns
         -------
         Elpd
             One term per unit. It is exact for a continuous outcome, and has a Monte Carlo error
-            and a Pareto k for counts. A unit that holds the only evidence on a parameter is
-            `not_estimable`.
+            and a Pareto k for counts. A unit that the other data cannot predict is `not_estimable`.
 
         References
         ----------
         Vehtari, Gelman and Gabry (2017). Practical Bayesian model evaluation using leave-one-out
         cross-validation and WAIC. Statistics and Computing 27, 1413-1432.
         """
-        return scores.leave_out(self._solver, self.arms, unit, threads)
+        return warned(scores.leave_out(self._solver, unit, threads))
 
     def forecasts(self, *, threads: int | None = None) -> list[Forecast]:
         """Each non-baseline arm against its leave-study-out prediction.
-
-        Parameters
-        ----------
-        threads
-            By default, every core. The result does not depend on it.
 
         Returns
         -------
         list of Forecast
             In the order of `arms`, without the studies that are not estimable. For counts these
-            are log odds ratios or log rate ratios, with half an event added for display.
+            are on the scale of the link, with half an event added for display.
         """
-        baseline_of: dict[str, str] = {}
-        for study, treatment in self.arms:
-            baseline_of.setdefault(study, treatment)
-        forecasts = []
-        for own in self._solver.core_fit(threads).forecasts(threads):
-            study, treatment = self.arms[own["arm"]]
-            values = own["observed"], own["mean"], own["sd"]
-            forecasts.append(Forecast(study, treatment, baseline_of[study], *values))
-        return forecasts
+        return checks.forecasts(self._solver, threads)
+
+    def studies(self, *, threads: int | None = None) -> Studies:
+        """Each study's leave-out predictive p-value, elpd, influence and residual deviance."""
+        return checks.studies(self._solver, threads)
+
+    def node_splits(self, *, threads: int | None = None) -> NodeSplits:
+        """The direct evidence on each comparison against the indirect. Each takes a fit of its own.
+
+        References
+        ----------
+        Dias, Welton, Caldwell and Ades (2010). Checking consistency in mixed treatment comparison
+        meta-analysis. Statistics in Medicine 29, 932-944.
+        """
+        return checks.node_splits(self._solver, threads)
+
+    def deviance(self, *, threads: int | None = None) -> Deviance:
+        """The residual deviance, pD and DIC."""
+        return checks.deviance(self._solver, threads)
 
     def to_dict(self) -> Json:
         """The posterior summaries.
@@ -145,6 +267,7 @@ class NetworkFit(Versioned, Summarised):
         stored = {
             "effects": self.effects,
             "family": self.family,
+            "link": self.link,
             "reference": self.reference,
             "centres": self.centres,
             "cov": self.cov,
@@ -154,33 +277,10 @@ class NetworkFit(Versioned, Summarised):
         return {"format_version": FORMAT_VERSION, **jsonable(stored)}
 
     def summary_parts(self) -> list[Part]:
-        # An exact fit has no Monte Carlo error to show.
-        header = _HEADER[:-1] if self.family == "normal" else _HEADER
-        decimals = self._decimals()
-        rows = [
-            [name, *(f"{value:.{decimals}f}" for value in own[: len(header)])]
-            for name, own in self.parameters.items()
-        ]
         description, *notes = self.notes
         title = f"{self.effects.capitalize()}-effects fit. {description}"
-        return [title, Table(["", *header], rows), *notes]
-
-    def _decimals(self) -> int:
-        smallest_sd = min((own.sd for own in self.parameters.values() if own.sd > 0), default=1.0)
-        decimals = _SD_DIGITS - 1 - math.floor(math.log10(smallest_sd))
-        return min(max(decimals, 0), _MAX_DECIMALS)
-
-    def _coefficient_names(self) -> list[str]:
-        return list(self.parameters)[: len(self.cov)]
-
-    def _effect_weights(self, treatment: str) -> Floats:
-        """The combination of the coefficients that is a treatment's effect."""
-        treatments = list(dict.fromkeys(own for _, own in self.arms))
-        name = one_of("treatment", str(treatment), treatments)
-        weights = np.zeros(len(self.cov))
-        if name != self.reference:
-            weights[self._coefficient_names().index(f"d[{name}]")] = 1
-        return weights
+        scale = f"Each effect is a {SCALES[self.link].difference}."
+        return [f"{title} {scale}", parameter_table(self.parameters), *notes]
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -189,76 +289,3 @@ class NetworkFit(Versioned, Summarised):
 
     def _restore(self, fields: dict[str, Any]) -> None:
         super()._restore(fields | {"_solver": Solver.from_record(fields["_solver"])})
-
-
-def fit_model(
-    solver: Solver,
-    *,
-    effects: str,
-    reference: str,
-    arms: list[tuple[str, str]],
-    description: str,
-    threads: int | None,
-) -> NetworkFit:
-    """Runs the solver. `description` says what the data are, and opens the notes."""
-    design, is_random = solver.design, effects == "random"
-    core_fit = solver.core_fit(threads)
-    posterior = core_fit.posterior(threads)
-    notes = [description, solver.priors.describe(design, is_random=is_random)]
-    notes += _covariate_notes(design)
-    if isinstance(core_fit, _core.CountNetwork):
-        notes += _check_sampling(core_fit.diagnostics())
-    return NetworkFit(
-        effects,
-        solver.family,
-        reference,
-        _parameters(solver, posterior, is_random),
-        posterior["covariance"].reshape(len(design.coefficients), -1),
-        design.centres,
-        arms,
-        tuple(notes),
-        solver,
-    )
-
-
-def _parameters(solver: Solver, posterior: Posterior, is_random: bool) -> dict[str, Parameter]:
-    summaries = zip(solver.design.coefficients, posterior["coefficients"], strict=True)
-    parameters = {coefficient.name: Parameter(**summary) for coefficient, summary in summaries}
-    if is_random:
-        parameters["tau"] = _spread(solver.priors.tau, posterior["tau"])
-    if solver.design.patients:
-        parameters["sigma"] = _spread(solver.priors.sigma, posterior["sigma"])
-    return parameters
-
-
-def _spread(prior: Spread, summary: Summary | None) -> Parameter:
-    if summary is not None:
-        return Parameter(**summary)
-    assert prior.known is not None
-    return Parameter.known(prior.known)
-
-
-def _covariate_notes(design: Design) -> list[str]:
-    notes = []
-    if design.centres:
-        values = [f"{name} = {value:.4g}" for name, value in design.centres.items()]
-        notes.append(f"Effects apply at {listing(values)}.")
-    if design.absorbed:
-        notes.append(
-            "The baselines absorb the main effect of what varies only between studies: "
-            f"{listing(design.absorbed)}."
-        )
-    return notes
-
-
-def _check_sampling(diagnostics: Diagnostics) -> list[str]:
-    """Notes on the importance sampling, which are also a warning if it is unreliable."""
-    n_draws, n_eff, k = diagnostics["n_draws"], diagnostics["n_eff"], diagnostics["pareto_k"]
-    notes = [f"Importance sampling: {n_draws} draws, ESS {n_eff:.0f}, Pareto k {k:.2f}."]
-    if k > _core.k_threshold(n_draws):
-        notes.append(
-            "That k is too high, so this posterior is unreliable; try more draws or a smaller "
-            "prior_sd."
-        )
-        warn_unreliable(*notes)
-    return notes

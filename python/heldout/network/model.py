@@ -1,44 +1,36 @@
 """`Network`: trial tables checked and joined, ready to fit."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
-from .. import _core
-from .._base.arguments import finite, one_of, positive, require_all, seed_value, whole_number
+from .._base.arguments import one_of, seed_value, whole_number
+from .._base.formats import FORMAT_VERSION, check_version, public
 from .._base.text import Part, Summarised, count, listing
-from ..sources.files.names import canonical, key
-from ..sources.files.sheet import TableLike
-from .fitted import NetworkFit, fit_model
-from .prior import Given, choose_priors
-from .regression import Design
-from .solver import Solver
-from .tables.arms import family_of, from_arms
-from .tables.contrasts import from_contrasts
-from .tables.patients import from_patients
-from .tables.rows import Rows
+from ..results.reliability import warn_unreliable
+from ..sources.files.names import canonical
+from ..sources.files.sheet import StorableSheet, TableLike, open_sheet, sheet_from_record
+from . import options
+from .evidence import reachable
+from .fitted import MAX_DRAWS, NetworkFit
+from .fitting import Options, fit_model
+from .tables.names import ColumnNames, Names
 from .tables.study import Study
-from .terms import Terms, build_design
+from .tables.trials import FAMILIES, KINDS, read_trials
+from .tables.view import TrialSheet
+from .terms import Formula, read_classes
 
 MIN_DRAWS = 100
 """Fewer leave too short a tail to diagnose."""
-MAX_DRAWS = 10**6
-"""By then the Monte Carlo error is near the quadrature's own, which more draws cannot cut."""
-
-_READERS: dict[str, Callable[[Rows], list[Study]]] = {
-    "ipd": from_patients,
-    "arms": from_arms,
-    "contrasts": from_contrasts,
-}
-"""In the order of the studies. The design needs those with patients first."""
-_NOT_COVARIATES = frozenset({"study", "treatment", "baseline", "y", "r", "diff"})
 
 
+@public
 class Network(Summarised):
-    """A connected network of trials, from paths to CSV files, data frames or dicts of columns.
+    """A connected network of trials, from CSV files, workbooks, data frames or dicts of columns.
 
-    Every table has `study` and `treatment`, and may have covariates. A study's first row is its
-    baseline arm.
+    Every table has `study` and `treatment`, and may have covariates. The usual names of multinma,
+    netmeta, gemtc and MetaInsight are known too.
 
     Parameters
     ----------
@@ -46,12 +38,19 @@ class Network(Summarised):
         A row per patient, with `y`. An `arm` column separates two arms of one treatment.
     arms
         A row per arm: `y` with `se`, or with `sd` and `n`; `r` and `n` (binomial); or `r` and
-        `exposure` (Poisson).
+        `exposure` (Poisson). Or a row per study, with those columns numbered by arm.
     contrasts
         A row per comparison, with `baseline`, `diff` and `se`. A multi-arm trial also needs
-        `baseline_se`, or a row for every pair.
+        `baseline_se`, or a row for every pair. Or a row per arm, with no `diff` in the baseline's.
     reference
         The treatment that effects are relative to; by default the first study's baseline.
+    columns
+        The tables' own names for those columns, such as `{"study": "author", "r": "deaths"}`.
+    family
+        "normal" fits patient rows of 0 and 1 as continuous. By default they are binomial. For
+        contrasts alone, "binomial" or "poisson" says that they are on the scale of a link.
+    complete_cases
+        Columns of `ipd`. A patient with no value in one of them is left out, with a warning.
 
     Attributes
     ----------
@@ -63,6 +62,8 @@ class Network(Summarised):
         Their names, with the reference first.
     reference
         Its name.
+    cautions
+        What the tables gave reason to doubt, or what was left out.
 
     Examples
     --------
@@ -80,15 +81,57 @@ class Network(Summarised):
         arms: TableLike | None = None,
         contrasts: TableLike | None = None,
         reference: str | int | None = None,
+        *,
+        columns: ColumnNames | None = None,
+        family: str | None = None,
+        complete_cases: str | Sequence[str] = (),
     ) -> None:
-        given = zip(_READERS, (ipd, arms, contrasts), strict=True)
-        tables = {kind: Rows(table, kind) for kind, table in given if table is not None}
-        self.family = _family(tables)
-        self._studies = [study for kind, table in tables.items() for study in _READERS[kind](table)]
-        self.studies = _study_names(self._studies)
+        columns = options.column_names(columns)
+        sheets = {
+            kind: open_sheet(table, kind, Names(kind, columns).expected)
+            for kind, table in zip(KINDS, (ipd, arms, contrasts), strict=True)
+            if table is not None
+        }
+        needed = [complete_cases] if isinstance(complete_cases, str) else list(complete_cases)
+        self._read(sheets, None if reference is None else str(reference), columns, family, needed)
+        warn_unreliable(*self.cautions)
+
+    def _read(
+        self,
+        sheets: Mapping[str, StorableSheet],
+        reference: str | None,
+        columns: ColumnNames,
+        family: str | None,
+        complete_cases: list[str],
+    ) -> None:
+        family = None if family is None else one_of("family", family, FAMILIES)
+        self._sheets = sheets
+        self._given = {
+            "reference": reference,
+            "columns": columns,
+            "family": family,
+            "complete_cases": complete_cases,
+        }
+        views = {kind: TrialSheet(sheet, Names(kind, columns)) for kind, sheet in sheets.items()}
+        self.family, self._studies, self.cautions = read_trials(
+            views, columns, family, complete_cases
+        )
+        self.studies = [study.name for study in self._studies]
         self.treatments = _treatments(self._studies, reference)
         self.reference = self.treatments[0]
         self._require_connected()
+
+    def __getstate__(self) -> dict[str, Any]:
+        tables = {kind: sheet.to_record() for kind, sheet in self._sheets.items()}
+        return {"format_version": FORMAT_VERSION, "tables": tables, "given": self._given}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state, "this pickled Network")
+        sheets = {
+            kind: sheet_from_record(record, Names(kind, state["given"]["columns"]).expected)
+            for kind, record in state["tables"].items()
+        }
+        self._read(sheets, **state["given"])
 
     def comparisons(self) -> dict[tuple[str, str], int]:
         """The direct evidence in the network.
@@ -114,7 +157,13 @@ class Network(Summarised):
         prior_sd: float | None = None,
         tau_prior_sd: float | None = None,
         *,
+        link: str | None = None,
         interactions: str = "by_treatment",
+        classes: Mapping[str, str] | str | None = None,
+        distributions: Mapping[str, str] | None = None,
+        consistency: bool = True,
+        tau2_log_normal: tuple[float, float] | None = None,
+        baseline_prior: tuple[float, float] | None = None,
         n_draws: int = 10_000,
         seed: int = 0,
         threads: int | None = None,
@@ -128,13 +177,29 @@ class Network(Summarised):
         tau, sigma
             The between-study SD and the patients' residual SD. If None, they are integrated out.
         covariates, modifiers
-            Columns that are prognostic, and columns that also interact with treatment. They are
-            centred at their mean over studies, which is where the effects `d[...]` apply.
+            Columns that are prognostic, and columns that also interact with treatment. Numbers are
+            centred at their mean over studies, which is where the effects `d[...]` apply. A column
+            of words is categorical, and they apply at its first level in alphabetical order.
         prior_sd, tau_prior_sd
-            Of the normal prior on baselines and coefficients, and of tau's half-normal prior. For
-            counts they default to 100 and 5, and otherwise to as many times the outcome's scale.
+            Of the normal prior on effects and slopes, and of tau's half-normal prior. For counts
+            they default to 100 and 5, and otherwise to as many times the outcome's scale.
+        link
+            For a binomial outcome: "logit" (the default), "probit", or "cloglog", which takes each
+            row's follow-up from a column `time`.
         interactions
             "by_treatment", or "shared" by every treatment but the reference.
+        classes
+            Each treatment's class, or the column that holds it. A class shares its interactions.
+        distributions
+            For a covariate, its distribution in aggregate binomial arms: "normal", "gamma",
+            "logit-normal" or "bernoulli". By default, one that suits the patient rows.
+            "categorical" reads numbers as codes.
+        consistency
+            False gives each comparison its own, unrelated mean effect.
+        tau2_log_normal
+            The mean and SD of a normal prior on log tau^2, in place of the half-normal.
+        baseline_prior
+            The mean and SD of a normal prior on each study's baseline. By default it is flat.
         n_draws, seed
             For the importance sampling that count networks use.
         threads
@@ -143,7 +208,7 @@ class Network(Summarised):
         Returns
         -------
         NetworkFit
-            The parameters' summaries, with `leave_out` to cross-validate the model.
+            The parameters' summaries, with methods for effects, checks and cross-validation.
 
         References
         ----------
@@ -155,55 +220,51 @@ class Network(Summarised):
         treatment comparisons. Journal of the Royal Statistical Society A 183, 1189-1210.
         """
         effects = one_of("effects", effects, ("fixed", "random"))
-        interactions = one_of("interactions", interactions, ("by_treatment", "shared"))
-        if sigma is not None and not any(study.has_patients for study in self._studies):
-            raise ValueError("sigma is the residual SD of patient rows, and this network has none")
-        given = Given(
-            tau=_known_tau(effects, tau),
-            sigma=_positive_or_none("sigma", sigma),
-            prior_sd=_positive_or_none("prior_sd", prior_sd),
-            tau_prior_sd=_positive_or_none("tau_prior_sd", tau_prior_sd),
-        )
-        shared = interactions == "shared"
-        terms = Terms(self.treatments, _columns(covariates), _columns(modifiers), shared)
-        design = build_design(self._studies, terms)
-        # Without covariates, being connected is enough.
-        if terms.columns:
-            _require_identified(design, threads)
-        solver = Solver(
-            self.family,
-            design,
-            choose_priors(self._studies, design, given),
-            whole_number("n_draws", n_draws, MIN_DRAWS, MAX_DRAWS),
-            seed_value(seed),
-        )
-        return fit_model(
-            solver,
-            effects=effects,
-            reference=self.reference,
-            arms=[(study.name, name) for study in self._studies for name in study.treatments],
-            description=repr(self).replace("\n", " "),
+        is_shared = one_of("interactions", interactions, ("by_treatment", "shared")) == "shared"
+        has_sigma = self.family == "normal" and self._studies[0].has_patients
+        if sigma is not None and not has_sigma:
+            raise ValueError(
+                "sigma is the residual SD of continuous patient rows, and this network has none"
+            )
+        modifying = options.covariate_names(modifiers)
+        names = list(dict.fromkeys([*options.covariate_names(covariates), *modifying]))
+        if classes is not None and (is_shared or not modifying):
+            raise ValueError('classes share interactions: they need modifiers, and not "shared"')
+        if is_shared and modifying:
+            self._require_known_comparator()
+        class_of = {} if classes is None else read_classes(classes, self._studies, self.treatments)
+        chosen = Options(
+            effects,
+            options.link_for(self.family, link),
+            is_link_given=link is not None,
+            is_reference_given=self._given["reference"] is not None,
+            covariates=names,
+            distributions=options.distributions(distributions, names),
+            formula=Formula(self.reference, modifying, is_shared, class_of, bool(consistency)),
+            given=options.priors(
+                effects, tau, sigma, prior_sd, tau_prior_sd, tau2_log_normal, baseline_prior
+            ),
+            n_draws=whole_number("n_draws", n_draws, MIN_DRAWS, MAX_DRAWS),
+            seed=seed_value(seed),
             threads=threads,
         )
+        return fit_model(self._studies, self.family, chosen, [self._description(), *self.cautions])
 
     def summary_parts(self) -> list[Part]:
+        return [self._description(), *self.cautions]
+
+    def _description(self) -> str:
         n_by_kind = Counter(study.table.kind for study in self._studies)
         kinds = ", ".join(f"{amount} in {kind}" for kind, amount in n_by_kind.items())
-        return [
+        return (
             f"Network of {count(len(self.studies), 'study')} ({kinds}) and "
             f"{count(len(self.treatments), 'treatment')}, "
             f"with a {self.family} outcome. Reference: {self.reference}."
-        ]
+        )
 
     def _require_connected(self) -> None:
-        neighbours = defaultdict(set)
-        for a, b in self.comparisons():
-            neighbours[a].add(b)
-            neighbours[b].add(a)
-        reached, frontier = set(), {self.reference}
-        while frontier:
-            reached |= frontier
-            frontier = {other for name in frontier for other in neighbours[name]} - reached
+        steps = [step for a, b in self.comparisons() for step in ((a, b), (b, a))]
+        reached = reachable(self.reference, steps)
         if apart := [name for name in self.treatments if name not in reached]:
             study = next(study for study in self._studies if study.treatments[0] in apart)
             raise study.error(
@@ -211,29 +272,15 @@ class Network(Summarised):
                 f"{self.reference}"
             )
 
-
-def _family(tables: dict[str, Rows]) -> str:
-    if not tables:
-        raise ValueError("a network needs at least one table: ipd, arms or contrasts")
-    family = family_of(tables["arms"]) if "arms" in tables else "normal"
-    if family != "normal" and len(tables) > 1:
-        raise ValueError(
-            f"{family} arms cannot be combined with patient rows or contrasts; give every study "
-            "as arms"
-        )
-    return family
-
-
-def _study_names(studies: Sequence[Study]) -> list[str]:
-    names = canonical([study.name for study in studies], "studies")
-    kind_of: dict[str, str] = {}
-    for study in studies:
-        if study.name in kind_of:
-            raise study.error(
-                f"it is in both {kind_of[study.name]} and {study.table.kind}; keep it in one table"
+    def _require_known_comparator(self) -> None:
+        """Shared interactions set the reference apart, so the order of rows must not choose it."""
+        in_every_study = set.intersection(*(set(study.treatments) for study in self._studies))
+        is_plain = len(self.treatments) == 2 or in_every_study == {self.reference}
+        if self._given["reference"] is None and not is_plain:
+            raise ValueError(
+                'interactions="shared" gives one interaction to every treatment but the reference, '
+                "so pass the control as reference to Network"
             )
-        kind_of[study.name] = study.table.kind
-    return names
 
 
 def _treatments(studies: Sequence[Study], reference: str | int | None) -> list[str]:
@@ -248,44 +295,3 @@ def _treatments(studies: Sequence[Study], reference: str | int | None) -> list[s
     if len(names) < 2:
         raise ValueError(f"every arm has the treatment {first}, so there is nothing to compare")
     return [first, *(name for name in names if name != first)]
-
-
-def _known_tau(effects: str, tau: float | None) -> float | None:
-    if effects == "fixed" and tau:
-        raise ValueError(f'effects="fixed" means tau = 0, but tau={tau} was given')
-    if tau is None:
-        return 0.0 if effects == "fixed" else None
-    known = finite("tau", tau)
-    require_all("tau", known, known >= 0, "zero or positive")
-    return float(known)
-
-
-def _positive_or_none(name: str, value: float | None) -> float | None:
-    return None if value is None else float(positive(name, value))
-
-
-def _columns(names: str | Sequence[str]) -> list[str]:
-    """The distinct column names, as a table's header is read."""
-    listed = [names] if isinstance(names, str) else names
-    columns = list(dict.fromkeys(key(name) for name in listed))
-    if reserved := _NOT_COVARIATES.intersection(columns):
-        raise ValueError(f"{min(reserved)} cannot be a covariate")
-    return columns
-
-
-def _require_identified(design: Design, threads: int | None) -> None:
-    position = _core.unidentified_coefficient(design, threads)
-    if position is None:
-        return
-    treatment, covariate, shared = design.coefficients[position]
-    if treatment is None and not shared:
-        raise ValueError(
-            f"the covariate {covariate} is not identified: within studies it varies only with "
-            "treatment or other covariates; drop it"
-        )
-    remedy = "" if shared else 'pass interactions="shared", '
-    raise ValueError(
-        f"the modifier {covariate} is not identified for {treatment or 'the treatments'}: that "
-        f"needs patient rows, or trials of that treatment at different values of it; {remedy}add "
-        "such data or drop it"
-    )

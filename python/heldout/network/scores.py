@@ -1,23 +1,22 @@
-"""A network's held-out units, their labels and their scores."""
+"""The scores of a network's held-out units."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import TypeAlias
+from dataclasses import replace
+from itertools import combinations, compress
 
 import numpy as np
 
 from .. import _core
 from .._base.arguments import one_of
-from .._base.types import Array
-from ..results.elpd import Elpd, exact_result, warned
+from .._base.core_networks import UnitScores
+from .._base.types import Floats
+from ..results.elpd import Elpd, exact_result
 from ..results.estimates import NOT_ESTIMABLE
-from ..results.layout import Layout
 from ..results.units import Units
+from .evidence import Part
+from .labels import arm_labels, numbered, other_units, study_units
 from .regression import Design
 from .solver import Solver
-
-Arms: TypeAlias = Sequence[tuple[str, str]]
-"""Each arm's study and treatment."""
 
 _NO_TREATMENT_UNIT = (
     'there is no unit="treatment": without a treatment\'s arms nothing informs its effect, so any '
@@ -26,94 +25,154 @@ _NO_TREATMENT_UNIT = (
 )
 
 
-def leave_out(solver: Solver, arms: Arms, unit: str, threads: int | None) -> Elpd:
+def leave_out(solver: Solver, unit: str, threads: int | None) -> Elpd:
     if unit == "treatment":
         raise ValueError(_NO_TREATMENT_UNIT)
-    unit = one_of("unit", unit, ("study", "arm", "pointwise"))
-    fit, design = solver.core_fit(threads), solver.design
-    if isinstance(fit, _core.CountNetwork):
-        if unit != "study":
-            raise ValueError(f'a {solver.family} network supports unit="study" only, not {unit!r}')
-        return _count_studies(fit, _study_units(design, arms), threads)
+    unit = one_of("unit", unit, ("study", "arm", "pointwise", "comparison"))
     if unit == "study":
-        densities = fit.leave_out(_non_baseline_arms(design), threads)
-        return exact_result(_study_units(design, arms), densities)
-    return _arms_or_rows(fit, design, _arm_labels(arms), unit, threads)
+        return _studies(solver, threads)
+    if unit == "comparison":
+        return _comparisons(solver, threads)
+    return _arms_or_rows(solver, unit, threads)
 
 
-def _count_studies(fit: _core.CountNetwork, units: Units, threads: int | None) -> Elpd:
-    scores = fit.leave_out(threads)
-    result = Elpd(
+def whole_study(design: Design, study: int) -> Part:
+    return Part(study, scored=list(range(len(design.arms_by_study[study]))), kept=[])
+
+
+def direct_evidence(design: Design) -> dict[tuple[str, str], list[Part]]:
+    """For each pair of treatments, in alphabetical order, their arms in the studies with both."""
+    parts: dict[tuple[str, str], list[Part]] = {}
+    for study in range(len(design.ends)):
+        treatments = design.treatments_of(study)
+        for pair in combinations(sorted(set(treatments)), 2):
+            scored = [at for at, name in enumerate(treatments) if name in pair]
+            parts.setdefault(pair, []).append(Part(study, scored, kept=[]))
+    return dict(sorted(parts.items()))
+
+
+def _studies(solver: Solver, threads: int | None) -> Elpd:
+    fit, design = solver.core_fit(threads), solver.design
+    if isinstance(fit, _core.ContinuousNetwork):
+        densities = fit.leave_out(None, solver.priors.tau_sds_without_each(design), threads)
+        return exact_result(study_units(solver), densities)
+    units = [[whole_study(design, study)] for study in range(len(design.ends))]
+    # The split of no events is certain, whatever predicts it.
+    is_scored = [
+        not solver.evidence.fixes_level(arms) or solver.evidence.predicts(unit)
+        for arms, unit in zip(design.arms_by_study, units, strict=True)
+    ]
+    return _sampled(study_units(solver), fit, [_score(fit, units, is_scored, threads)])
+
+
+def _comparisons(solver: Solver, threads: int | None) -> Elpd:
+    if not solver.design.terms.is_consistent:
+        raise ValueError(
+            "with consistency=False no other comparison says anything of a held-out one; use the "
+            "consistent model"
+        )
+    fit, parts = solver.core_fit(threads), direct_evidence(solver.design)
+    units = other_units(solver, "comparison", np.array([f"{b} vs {a}" for a, b in parts]))
+    is_scored = [solver.evidence.predicts(unit) for unit in parts.values()]
+    if isinstance(fit, _core.CountNetwork):
+        return _sampled(units, fit, [_score(fit, list(parts.values()), is_scored, threads)])
+    densities = [
+        _density_of_differences(solver, unit, threads) if is_own_scored else np.nan
+        for unit, is_own_scored in zip(parts.values(), is_scored, strict=True)
+    ]
+    return exact_result(units, np.array(densities))
+
+
+def _density_of_differences(solver: Solver, unit: Sequence[Part], threads: int | None) -> float:
+    """The evidence with only the scored arms' means of these studies, over that with none."""
+    design, studies = solver.design, [part.study for part in unit]
+    without = design.regrouped(dict.fromkeys(studies, ()))
+    priors = solver.priors.without(design, studies)
+    if priors.sigma.known is None and not any(own.outcome.any() for own in without.patients):
+        return np.nan  # No other patients say what sigma is.
+    with_arms = design.regrouped({part.study: [part.scored] for part in unit})
+    # Their baselines and their patients' spreads are not scored.
+    names = {design.studies[study] for study in studies}
+    with_means = replace(
+        with_arms,
+        has_levels=[own and study not in studies for study, own in enumerate(design.has_levels)],
+        patients=[own for own in with_arms.patients if with_arms.arms[own.arm][0] not in names],
+    )
+    numerator, denominator = (
+        _core.ContinuousNetwork(own, priors, threads).log_evidence()
+        for own in (with_means, without)
+    )
+    return numerator - denominator
+
+
+def _arms_or_rows(solver: Solver, unit: str, threads: int | None) -> Elpd:
+    """A row is a patient where there are patients, and otherwise an arm."""
+    fit, design = solver.core_fit(threads), solver.design
+    patients = design.patients if unit == "pointwise" else []
+    # A study of contrasts reports nothing for its baseline arm. The arms with patients come first.
+    places = [
+        (study, position)
+        for study, arms in enumerate(design.arms_by_study)
+        for position in range(0 if design.has_levels[study] else 1, len(arms))
+    ]
+    by_patient, by_arm = places[: len(patients)], places[len(patients) :]
+    arms = [design.arms_by_study[study][position] for study, position in by_arm]
+    names = arm_labels(design.arms)
+    labels = [*(numbered(names[own.arm], len(own.outcome)) for own in patients), names[arms]]
+    units = other_units(solver, unit, np.concatenate(labels))
+
+    if isinstance(fit, _core.ContinuousNetwork):
+        densities = [fit.leave_patients_out(threads)] if patients else []
+        if arms:
+            densities.append(
+                fit.leave_out(arms, solver.priors.tau_sds_without_each(design), threads)
+            )
+        return exact_result(units, np.concatenate(densities))
+    parts = [[_one_arm(design, *place)] for place in by_arm]
+    scores = [fit.leave_patients_out(*place, threads) for place in by_patient]
+    scores.append(_score(fit, parts, list(map(solver.evidence.predicts, parts)), threads))
+    return _sampled(units, fit, scores)
+
+
+def _one_arm(design: Design, study: int, position: int) -> Part:
+    others = [at for at in range(len(design.arms_by_study[study])) if at != position]
+    return Part(study, scored=[position], kept=others)
+
+
+def _score(
+    fit: _core.CountNetwork, units: Sequence[list[Part]], is_scored: list[bool], threads: int | None
+) -> UnitScores:
+    """With NaN for the units that are not scored."""
+    found = fit.leave_out(list(compress(units, is_scored)), threads)
+
+    def spread(values: Floats) -> Floats:
+        filled = np.full(len(units), np.nan)
+        filled[np.array(is_scored, bool)] = values
+        return filled
+
+    return UnitScores(
+        elpd=spread(found["elpd"]),
+        mcse=spread(found["mcse"]),
+        pareto_k=spread(found["pareto_k"]),
+        n_eff=spread(found["n_eff"]),
+        refitted=spread(found["refitted"].astype(float)) == 1,
+        total_mcse=found["total_mcse"],
+    )
+
+
+def _sampled(units: Units, fit: _core.CountNetwork, scores: Sequence[UnitScores]) -> Elpd:
+    elpd = np.concatenate([own["elpd"] for own in scores])
+    refitted = np.concatenate([own["refitted"] for own in scores])
+    return Elpd(
         units,
         "integrated",
-        scores["elpd"],
-        mcse_i=scores["mcse"],
-        joint_mcse=scores["total_mcse"],
-        pareto_k=scores["pareto_k"],
-        n_eff=scores["n_eff"],
+        elpd,
+        mcse_i=np.concatenate([own["mcse"] for own in scores]),
+        # The parts share their draws, so their errors may add up.
+        joint_mcse=sum(own["total_mcse"] for own in scores),
+        pareto_k=np.concatenate([own["pareto_k"] for own in scores]),
+        n_eff=np.concatenate([own["n_eff"] for own in scores]),
         n_draws=fit.diagnostics()["n_draws"],
-        status_codes=np.where(scores["estimable"], 0, NOT_ESTIMABLE).astype(np.uint8),
-        unit_methods=np.where(scores["refitted"], "refit", "integrated"),
+        status_codes=np.where(np.isnan(elpd), NOT_ESTIMABLE, 0).astype(np.uint8),
+        unit_methods=np.where(refitted, "refit", "integrated"),
     )
-    return warned(result)
-
-
-def _arms_or_rows(
-    fit: _core.ContinuousNetwork, design: Design, arm_labels: Array, unit: str, threads: int | None
-) -> Elpd:
-    """A row is a patient where there are patients, and otherwise an arm."""
-    whole_arms = _reported_arms(design)
-    labels, densities = [], []
-    if unit == "pointwise" and design.patients:
-        labels += [_numbered(arm_labels[own.arm], len(own.outcome)) for own in design.patients]
-        densities.append(fit.leave_patients_out(threads))
-        # The arms with patients come first.
-        whole_arms = whole_arms[len(design.patients) :]
-    if whole_arms:
-        labels.append(arm_labels[whole_arms])
-        densities.append(fit.leave_out([range(arm, arm + 1) for arm in whole_arms], threads))
-    units = Units(unit, Layout.of_labels(np.concatenate(labels)))
-    return exact_result(units, np.concatenate(densities))
-
-
-def _non_baseline_arms(design: Design) -> list[range]:
-    return [arms[1:] for arms in design.arms_by_study()]
-
-
-def _reported_arms(design: Design) -> list[int]:
-    """A study of contrasts reports no mean for its baseline arm."""
-    reported: list[int] = []
-    for arms, has_level in zip(design.arms_by_study(), design.has_levels, strict=True):
-        reported += arms if has_level else arms[1:]
-    return reported
-
-
-def _study_units(design: Design, arms: Arms) -> Units:
-    """The observations of this unit are the arms, however each study reports them."""
-    held_out = _non_baseline_arms(design)
-    return Units(
-        "study",
-        Layout.of_labels(_arm_labels(arms)),
-        group_labels=np.array(list(dict.fromkeys(study for study, _ in arms))),
-        unit_of=np.repeat(np.arange(len(held_out)), [len(own) for own in held_out]),
-        rows=np.array([arm for own in held_out for arm in own]),
-    )
-
-
-def _arm_labels(arms: Arms) -> Array:
-    """Such as "Trial 1: Drug", and "Trial 1: Drug (2)" for a second arm of that treatment."""
-    seen: Counter[tuple[str, str]] = Counter()
-    labels = []
-    for study, treatment in arms:
-        seen[study, treatment] += 1
-        number = seen[study, treatment]
-        labels.append(f"{study}: {treatment}" + (f" ({number})" if number > 1 else ""))
-    return np.array(labels)
-
-
-def _numbered(label: str, count: int) -> Array:
-    """From "label #1" onwards."""
-    # NumPy would otherwise keep room for 21 digits in each of a million labels.
-    n_digits = len(str(count))
-    labels: Array = np.char.add(f"{label} #", np.arange(1, count + 1).astype(f"U{n_digits}"))
-    return labels

@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import _core
+from .._base.core_networks import Draws
+from .._base.types import Floats, Indices
+from .evidence import Evidence
 from .prior import Priors
 from .regression import Design
+from .summaries import Parameter
 
 CoreFit: TypeAlias = _core.ContinuousNetwork | _core.CountNetwork
 
@@ -15,7 +22,7 @@ CoreFit: TypeAlias = _core.ContinuousNetwork | _core.CountNetwork
 class Solver:
     """The core's fit is not stored in a pickle. The same seed gives it again."""
 
-    family: str
+    link: str
     design: Design
     priors: Priors
     n_draws: int
@@ -24,6 +31,18 @@ class Solver:
     def __post_init__(self) -> None:
         self._core_fit: CoreFit | None = None
 
+    @property
+    def has_counts(self) -> bool:
+        return self.link != "identity"
+
+    @property
+    def has_sigma(self) -> bool:
+        return bool(self.design.patients) and not self.has_counts
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.design, self.link)
+
     def core_fit(self, threads: int | None) -> CoreFit:
         """Built on first use."""
         if self._core_fit is None:
@@ -31,21 +50,44 @@ class Solver:
         return self._core_fit
 
     def _build(self, threads: int | None) -> CoreFit:
-        if self.family == "normal":
+        if not self.has_counts:
             return _core.ContinuousNetwork(self.design, self.priors, threads)
         return _core.CountNetwork(
             self.design,
             self.priors,
-            family=self.family,
+            link=self.link,
             n_draws=self.n_draws,
             seed=self.seed,
             threads=threads,
         )
 
+    def combinations(
+        self, rows: Floats, threads: int | None, *, in_new_study: bool = False
+    ) -> list[Parameter]:
+        """Of each row times the coefficients."""
+        found = self.core_fit(threads).combinations(
+            np.ascontiguousarray(rows), in_new_study, threads
+        )
+        return [Parameter(**own) for own in found]
+
+    def draws(self, count: int, threads: int | None, study: int | None = None) -> Draws:
+        """In order of tau. The coefficients are draws x coefficients."""
+        fit = self.core_fit(threads)
+        if isinstance(fit, _core.CountNetwork):
+            draws = fit.draws(count, study, threads)
+        else:
+            draws = fit.draws(count, study, self.seed, threads)
+        draws["coefficients"] = draws["coefficients"].reshape(count, -1)
+        return draws
+
+    def shuffled(self, count: int) -> Indices:
+        """A random order for that many draws."""
+        return np.random.default_rng(self.seed).permutation(count)
+
     def to_record(self) -> dict[str, Any]:
         """Built-in values and arrays."""
         return {
-            "family": self.family,
+            "link": self.link,
             "design": self.design.to_record(),
             "priors": self.priors.to_record(),
             "n_draws": self.n_draws,
@@ -55,4 +97,4 @@ class Solver:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Solver":
         design, priors = Design.from_record(record["design"]), Priors.from_record(record["priors"])
-        return cls(record["family"], design, priors, record["n_draws"], record["seed"])
+        return cls(record["link"], design, priors, record["n_draws"], record["seed"])

@@ -1,129 +1,130 @@
-"""The terms of a model, and the design that they give for some studies."""
+"""Which coefficients a model has: treatment effects, slopes and interactions."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base.types import Floats, Indices
-from .covariates import Covariate, read_covariate
-from .regression import Coefficient, Design, Patients
+from .._base.text import listing
+from ..sources.files.names import canonical, key
+from .covariates import Covariate
+from .regression import Coefficient, Terms
 from .tables.study import Study
 
 MAX_COEFFICIENTS = 1000
 """The fit factorises a dense matrix of this order at every node of its lattice."""
 
 
-class Terms(NamedTuple):
-    """What the linear predictor holds, besides the baselines and random effects."""
+class Formula(NamedTuple):
+    """What the user asked for."""
 
-    treatments: Sequence[str]
-    """With the reference first."""
-    covariates: Sequence[str]
+    reference: str
     modifiers: Sequence[str]
     shared: bool
     """Whether a modifier has one interaction for all treatments but the reference."""
-
-    @property
-    def columns(self) -> list[str]:
-        """Each covariate and modifier, once."""
-        return list(dict.fromkeys([*self.covariates, *self.modifiers]))
+    classes: Mapping[str, str]
+    """The class of each treatment that has one."""
+    consistency: bool
 
 
-class _Slopes(NamedTuple):
-    """The coefficients of one covariate."""
-
-    covariate: Covariate
-    coefficients: list[Coefficient]
-    applies: Floats
-    """Arms x those coefficients: 1 where one applies to an arm, and otherwise 0."""
-
-
-def build_design(studies: Sequence[Study], terms: Terms) -> Design:
-    """The studies with patients must come first."""
-    _require_few_coefficients(terms)
-    covariates = [
-        read_covariate(studies, name, is_modifier=name in terms.modifiers) for name in terms.columns
-    ]
-    treated, baseline_of = _treated(studies, terms.treatments), _baseline_of(studies)
-    effects = [Coefficient(treatment) for treatment in terms.treatments[1:]]
-    candidates = (_slopes(covariate, terms, treated) for covariate in covariates)
-    slopes = [own for own in candidates if own.coefficients]
-
-    blocks = [own.applies * own.covariate.x[:, None] for own in slopes]
-    rows = np.hstack([treated - treated[baseline_of], *blocks])
-    if studies[0].has_counts:
-        rows -= rows[baseline_of]
-    sizes = [study.sizes for study in studies if study.sizes is not None]
-    return Design(
-        ends=np.cumsum([study.n_arms for study in studies]).tolist(),
-        rows=rows,
-        y=np.concatenate([study.y for study in studies]).tolist(),
-        sizes=np.concatenate(sizes).tolist() if sizes else [],
-        covariances=[study.covariance.ravel().tolist() for study in studies],
-        has_levels=[study.has_level for study in studies],
-        patients=_patients(studies, slopes, len(effects)),
-        coefficients=effects + [coefficient for own in slopes for coefficient in own.coefficients],
-        centres={own.name: own.centre for own in covariates},
-        spreads={own.name: own.spread for own in covariates},
-        absorbed=[own.name for own in covariates if not own.varies_within_studies],
+def choose_terms(
+    studies: Sequence[Study], covariates: Sequence[Covariate], formula: Formula
+) -> tuple[Terms, list[Coefficient | None]]:
+    """With each arm's own effect, or None for an arm that effects are measured from."""
+    treatments = sorted({name for study in studies for name in study.treatments})
+    effects = (
+        _consistent(studies, formula.reference)
+        if formula.consistency
+        else _unrelated(studies, formula.reference)
     )
-
-
-def _require_few_coefficients(terms: Terms) -> None:
-    n_effects, n_slopes = len(terms.treatments) - 1, len(terms.columns)
-    n_interactions = len(terms.modifiers) * (1 if terms.shared else n_effects)
-    if n_effects + n_slopes + n_interactions > MAX_COEFFICIENTS:
+    coefficients = sorted({own for own in effects if own is not None}, key=lambda own: own.name)
+    interactions = _interactions(treatments, formula)
+    centres: dict[str, float] = {}
+    for covariate in covariates:
+        variable = covariate.variable
+        # Otherwise the baselines absorb its main effect.
+        slopes = [Coefficient()] if covariate.varies_within_studies else []
+        slopes += interactions if variable.name in formula.modifiers else []
+        coefficients += [
+            own._replace(covariate=name) for name in variable.columns for own in slopes
+        ]
+        centres |= dict(zip(variable.columns, covariate.centres.tolist(), strict=True))
+    if len(coefficients) > MAX_COEFFICIENTS:
         raise ValueError(
-            f"{len(terms.treatments)} treatments and {n_slopes} covariates give more than the "
+            f"{len(treatments)} treatments and {len(covariates)} covariates give more than the "
             f"limit of {MAX_COEFFICIENTS} coefficients"
         )
+    variables = [own.variable for own in covariates]
+    return Terms(formula.reference, coefficients, variables, centres), effects
 
 
-def _treated(studies: Sequence[Study], treatments: Sequence[str]) -> Floats:
-    """Arms x the treatments but the reference: 1 where an arm has the treatment."""
-    position = {name: at for at, name in enumerate(treatments)}
-    treatment_of = np.array([position[name] for study in studies for name in study.treatments])
-    treated: Floats = (treatment_of[:, None] == np.arange(1, len(treatments))).astype(float)
-    return treated
+def _consistent(studies: Sequence[Study], reference: str) -> list[Coefficient | None]:
+    names = (name for study in studies for name in study.treatments)
+    return [None if name == reference else Coefficient(name) for name in names]
 
 
-def _baseline_of(studies: Sequence[Study]) -> Indices:
-    """For each arm, the number of its study's baseline arm."""
-    n_arms = np.array([study.n_arms for study in studies], np.intp)
-    return np.repeat(n_arms.cumsum() - n_arms, n_arms)
+def _unrelated(studies: Sequence[Study], reference: str) -> list[Coefficient | None]:
+    """A study's effects are against the reference, or else its most studied treatment."""
+    n_studies = Counter(name for study in studies for name in set(study.treatments))
+    effects: list[Coefficient | None] = []
+    for study in studies:
+        versus = min(study.treatments, key=lambda name: (name != reference, -n_studies[name], name))
+        effects += [
+            None if name == versus else Coefficient(name, versus=versus)
+            for name in study.treatments
+        ]
+    return effects
 
 
-def _slopes(covariate: Covariate, terms: Terms, treated: Floats) -> _Slopes:
-    """Its main effect, unless the baselines absorb that, and then any interactions."""
-    name, n_arms = covariate.name, len(treated)
-    coefficients, columns = [], [np.empty((n_arms, 0))]
-    if covariate.varies_within_studies:
-        coefficients.append(Coefficient(covariate=name))
-        columns.append(np.ones((n_arms, 1)))
-    if covariate.is_modifier and terms.shared:
-        coefficients.append(Coefficient(covariate=name, shared=True))
-        columns.append(treated.sum(axis=1, keepdims=True))
-    elif covariate.is_modifier:
-        coefficients += [Coefficient(treatment, name) for treatment in terms.treatments[1:]]
-        columns.append(treated)
-    return _Slopes(covariate, coefficients, np.hstack(columns))
-
-
-def _patients(
-    studies: Sequence[Study], slopes: Sequence[_Slopes], n_effects: int
-) -> list[Patients]:
-    outcomes = [
-        study.table.columns["y"][rows] - arm_mean
-        for study in studies
-        if study.has_patients
-        for rows, arm_mean in zip(study.rows, study.y, strict=True)
+def _interactions(treatments: Sequence[str], formula: Formula) -> list[Coefficient]:
+    """Those of any one modifier. The reference and its class have none."""
+    if formula.shared:
+        return [Coefficient(shared=True)]
+    members = defaultdict(list)
+    for name in treatments:
+        members[formula.classes.get(name, name)].append(name)
+    return [
+        Coefficient(label, members=tuple(names))
+        for label, names in sorted(members.items())
+        if formula.reference not in names
     ]
-    patients = [Patients(arm, outcome, [], []) for arm, outcome in enumerate(outcomes)]
-    first_coefficient = n_effects
-    for covariate, coefficients, applies in slopes:
-        for own in patients:
-            own.covariates.append(covariate.deviations[own.arm])
-            own.coefficients.append((first_coefficient + np.flatnonzero(applies[own.arm])).tolist())
-        first_coefficient += len(coefficients)
-    return patients
+
+
+def read_classes(
+    classes: Mapping[str, str] | str, studies: Sequence[Study], treatments: Sequence[str]
+) -> dict[str, str]:
+    """From a mapping, or from the column of that name."""
+    if isinstance(classes, str):
+        found = _classes_in_column(key(classes), studies)
+    else:
+        names = canonical([str(name) for name in classes], "treatments in classes")
+        labels = canonical([str(label) for label in classes.values()], "classes")
+        found = dict(zip(names, labels, strict=True))
+    unknown = [name for name in found if name not in treatments]
+    classless = [name for name in treatments if name not in found]
+    # A mapping may cover more than this network, but then it must not lack a misspelt treatment.
+    if unknown and set(classless) - {treatments[0]}:
+        raise ValueError(
+            f"classes names {listing(unknown)}, which the network lacks, and gives no class for "
+            f"{listing(classless)}"
+        )
+    if clashing := set(classless) & set(found.values()):
+        raise ValueError(
+            f"{min(clashing)} is both a class and a treatment with no class; give it a class"
+        )
+    return found
+
+
+def _classes_in_column(column: str, studies: Sequence[Study]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for table in dict.fromkeys(study.table for study in studies):
+        labels, label_of = table.labels(column)
+        pairs = table.treatment_of * len(labels) + label_of
+        for row in np.unique(pairs, return_index=True)[1].tolist():
+            treatment, label = table.treatment(row), labels[label_of[row]]
+            if (other := found.setdefault(treatment, label)) != label:
+                raise table.error(
+                    row, f"{treatment} is in class {label} here, and {other} elsewhere"
+                )
+    return found

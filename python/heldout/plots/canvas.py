@@ -15,23 +15,27 @@ Axes: TypeAlias = Foreign
 
 BLUE, RED, GREY = "#1f5fa8", "#c8372d", "0.45"
 MAX_NAMED_TICKS = 30
-MAX_NAMED_ROWS = 80
-MAX_LABEL_LENGTH = 48
+MAX_NAMED_ROWS = 1000
+"""A figure with more would pass the largest image that Matplotlib can save."""
+MAX_LABEL_LENGTH = 64
 _GRID = (700, 400)
 """About the pixels of a plot."""
 _FEW_POINTS, _RASTER_POINTS, _MANY_POINTS = 200, 5000, 20_000
 """Past these, markers shrink, are stored as pixels, and are thinned to one per pixel."""
+_NARROW_RATIOS, _WIDE_RATIOS = 6, 1000
+"""Over less than the first, ticks at 1, 2 and 5 are too few; over the second, too many."""
 _CHARACTER_WIDTH, _LINE_HEIGHT = 0.012, 0.04
 """Of a label, as shares of the axes."""
 
 
-def axes(ax: Axes | None, rows: int | None = None) -> Axes:
-    """`ax`, or new axes; with `rows`, tall enough to list that many."""
+def axes(ax: Axes | None, rows: int | None = None, size: tuple[float, float] | None = None) -> Axes:
+    """`ax`, or new axes: of that size in inches, or with `rows`, tall enough to list that many."""
     if ax is not None:
         return ax
-    height = 4.2 if rows is None else 1.5 + 0.24 * min(rows, MAX_NAMED_ROWS)
+    if rows is not None:
+        size = (9, 1.5 + 0.22 * min(rows, MAX_NAMED_ROWS))
     pyplot = import_extra("matplotlib.pyplot", "plot")
-    _, ax = pyplot.subplots(figsize=(7.5, height), layout="constrained")
+    _, ax = pyplot.subplots(figsize=size or (7.5, 4.2), layout="constrained")
     return ax
 
 
@@ -99,7 +103,33 @@ def annotate(ax: Axes, ranked: Indices, y: Floats, labels: Array, limit: int) ->
 
 def name_rows(ax: Axes, names: Sequence[object]) -> None:
     """Rows run from the top."""
-    shown = range(0, len(names), math.ceil(len(names) / MAX_NAMED_ROWS))
-    size = 8 if len(names) > 20 else None
-    ax.set_yticks(shown, [text(names[row]) for row in shown], fontsize=size)
+    _label_rows(ax, names)
     ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def beside_rows(ax: Axes, notes: Sequence[str]) -> None:
+    """A column of text on the right, such as each row's numbers."""
+    side = ax.secondary_yaxis("right")
+    _label_rows(side, notes)
+    side.tick_params(length=0)
+
+
+def _label_rows(ax: Axes, labels: Sequence[object]) -> None:
+    shown = range(0, len(labels), math.ceil(len(labels) / MAX_NAMED_ROWS))
+    size = 8 if len(labels) > 20 else None
+    ax.set_yticks(shown, [text(labels[row]) for row in shown], fontsize=size)
+
+
+def ratio_axis(ax: Axes) -> None:
+    """A log axis for what is already drawn, with ticks such as 0.5, 1 and 2."""
+    ticker = import_extra("matplotlib.ticker", "plot")
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    if high / low < _NARROW_RATIOS:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6))
+    else:
+        ax.xaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if high / low < _WIDE_RATIOS else (1,))
+        )
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_locator(ticker.NullLocator())

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .units import NETWORK_KINDS
+
 HIGH_P_WAIC = 0.4
 """Above this variance WAIC's approximation starts to fail (Vehtari, Gelman and Gabry, 2017)."""
 HIGH_MIXTURE_MCSE = 0.2
@@ -114,7 +116,7 @@ def method_named(name: str) -> Method:
 
 
 def remedy_for(method: Method, unit: str, noun: str) -> str:
-    if unit == "study":
+    if unit in NETWORK_KINDS:
         return _MORE_NETWORK_DRAWS  # A network fit does its own refits.
     remedy = method.group_remedy if unit == "group" and method.group_remedy else method.remedy
     return remedy.format(noun=noun)

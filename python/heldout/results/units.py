@@ -16,6 +16,11 @@ from .labels import encode, label_array, plain_values, spellings
 from .layout import Layout, restored_indices, restored_labels
 
 ALL_OTHERS = "all other data"
+NETWORK_KINDS = ("study", "comparison", "arm", "pointwise")
+_SCORED_BY = {
+    "mean": ", each scored by its mean",
+    "split": ", each scored by the split of its events given their total",
+}
 
 
 @public
@@ -38,7 +43,7 @@ class Units(Versioned):
     given
         What each unit is predicted from: "all other data", or for a forecast, the past.
     target
-        What is scored: the unit's "joint" density or its "mean".
+        What is scored: the unit's "joint" density, its "mean", or the "split" of a trial's events.
     name
         What the user calls a group, such as "county".
     fingerprint
@@ -86,7 +91,7 @@ class Units(Versioned):
     def describe(self) -> str:
         """Such as "group (85 groups by county)"."""
         named = f" by {self.name}" if self.name else ""
-        scored = ", each scored by its mean" if self.target == "mean" else ""
+        scored = _SCORED_BY.get(self.target, "")
         given = "" if self.given == ALL_OTHERS else f", given {self.given}"
         return f"{self.kind} ({count(len(self), self.noun)}{named}{scored}{given})"
 

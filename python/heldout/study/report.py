@@ -1,22 +1,21 @@
 """The decision report, and the verdict that a result prints.
 
 `verdict.jinja` and `report.jinja` hold the prose, and fill a `Document` with plain text.
-`page.html.jinja` and `page.md.jinja` lay it out and escape it. No template states a number of the
+`as_page` and `page.md.jinja` lay it out and escape it. No template states a number of the
 design, the rules or the results: each comes from here.
 """
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import _core
+from .._base.document import Document, as_page, template_environment
 from .._base.text import Part, Table, as_markdown, count, number
 from . import figures
 from .decision import Decision, Levels
-from .document import Document, Heading, Image
 from .folder import HTML_REPORT, MARKDOWN_REPORT, Folder, figure_file
 from .grid import NULL_CELL, PRIMARY_CELL, Cell
 from .measures import INTERVAL_MCSES, Estimate, Summary
@@ -54,8 +53,9 @@ def write(
     )
     for name, png in pngs.items():
         folder.write(figure_file(name), png)
-    for name, layout in ((MARKDOWN_REPORT, "page.md.jinja"), (HTML_REPORT, "page.html.jinja")):
-        folder.write(name, environment.get_template(layout).render(blocks=document.blocks))
+    markdown = environment.get_template("page.md.jinja").render(blocks=document.blocks)
+    folder.write(MARKDOWN_REPORT, markdown)
+    folder.write(HTML_REPORT, as_page(document.blocks))
     return figures_missing
 
 
@@ -78,17 +78,7 @@ def _failure_rows(results: figures.Results) -> list[list[object]]:
 
 
 def _environment() -> jinja2.Environment:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=jinja2.select_autoescape(["html.jinja"]),
-        undefined=jinja2.StrictUndefined,
-        extensions=["jinja2.ext.do"],
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = template_environment(Path(__file__).parent / "templates")
     environment.globals.update(
         design=_core.STUDY_DESIGN,
         thresholds=THRESHOLDS,
@@ -106,13 +96,7 @@ def _environment() -> jinja2.Environment:
         plain="{:g}".format,
         percent="{:.0%}".format,
         markdown=lambda part: as_markdown([part]),
-        base64=lambda png: base64.b64encode(png).decode(),
         figure_file=figure_file,
-    )
-    environment.tests.update(
-        heading=lambda block: isinstance(block, Heading),
-        image=lambda block: isinstance(block, Image),
-        table=lambda block: isinstance(block, Table),
     )
     return environment
 

@@ -39,6 +39,11 @@ fn is_missing_name(text: &str) -> bool {
     text::is_missing_name(text)
 }
 
+#[pyfunction]
+fn is_missing_number(text: &str) -> bool {
+    text::is_missing_number(text)
+}
+
 #[derive(FromPyObject)]
 struct WantedColumn {
     position: usize,
@@ -125,6 +130,7 @@ impl TextTable {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<TextTable>()?;
     module.add_function(wrap_pyfunction!(is_missing_name, module)?)?;
+    module.add_function(wrap_pyfunction!(is_missing_number, module)?)?;
     module.add_function(wrap_pyfunction!(count_stan_rows, module)?)?;
     module.add_function(wrap_pyfunction!(parse_stan_rows, module)?)
 }

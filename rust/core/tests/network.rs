@@ -3,8 +3,8 @@
 use std::f64::consts::PI;
 
 use heldout_core::network::{
-    ContinuousFit, CountFamily, CountFit, Counts, Covariate, Layout, Means, Patients, Priors,
-    Reported, Sampling, Spread,
+    ContinuousFit, CountFit, Counted, Counts, Covariate, Layout, Link, Means, Part, Patients,
+    Priors, Reported, Sampling, Spread, Unit,
 };
 use heldout_core::{Error, Runner};
 
@@ -42,7 +42,7 @@ fn priors(tau: Spread) -> Priors {
 }
 
 fn contrast(variance: f64) -> Reported {
-    Reported { covariance: vec![0.0, 0.0, 0.0, variance], has_level: false }
+    Reported { covariance: vec![0.0, 0.0, 0.0, variance], n_patients: Vec::new(), has_level: false }
 }
 
 fn fit_contrasts(tau: Spread) -> ContinuousFit {
@@ -81,11 +81,12 @@ fn a_known_tau_gives_the_inverse_variance_formulas() {
         assert_close(effect.upper, all.mean + 1.959_963_984_540 * all.variance.sqrt(), 1e-10);
         assert!(posterior.tau.is_none());
 
-        let densities = fit.leave_out(&runner, &pairwise(5).study_units()).unwrap();
-        for (study, forecast) in fit.forecasts(&runner).unwrap().into_iter().enumerate() {
-            let others = pooled(tau, Some(study));
+        let densities = fit.leave_out(&runner, &pairwise(5).study_units(), &[]).unwrap();
+        for (study, check) in fit.checks(&runner, &[]).unwrap() {
+            let (others, forecast) = (pooled(tau, Some(study)), check.forecasts[0]);
+            assert_close(check.shifts[0], others.mean - all.mean, 1e-12);
             assert_close(densities[study], (all.evidence / others.evidence).ln(), 1e-11);
-            assert_eq!((forecast.arm, forecast.observed), (2 * study + 1, DIFFERENCES[study]));
+            assert_eq!(forecast.observed, DIFFERENCES[study]);
             assert_close(forecast.mean, others.mean, 1e-12);
             let variance = others.variance + tau * tau + VARIANCES[study];
             assert_close(forecast.sd, variance.sqrt(), 1e-12);
@@ -100,7 +101,7 @@ fn an_unknown_tau_is_reweighted_for_each_study() {
         taus.map(|tau| normal(tau, 1.0) * pooled(tau, without).evidence).sum()
     };
     let fit = fit_contrasts(Spread::HalfNormal(1.0));
-    let densities = fit.leave_out(&Runner::default(), &pairwise(5).study_units()).unwrap();
+    let densities = fit.leave_out(&Runner::default(), &pairwise(5).study_units(), &[]).unwrap();
     for (study, density) in densities.into_iter().enumerate() {
         // The lattice's own accuracy.
         assert_close(density, (evidence(None) / evidence(Some(study))).ln(), 1e-6);
@@ -148,7 +149,11 @@ fn patients_match_a_regression_with_the_baseline_written_out() {
         Patients::new(runner.level, arm, vec![covariate], centred(&y, arm)).unwrap()
     });
     let layout = Layout::new(vec![2], vec![0.0, mean(&x, 0), 1.0, mean(&x, 1)]).unwrap();
-    let reported = vec![Reported { covariance: vec![0.0; 4], has_level: true }];
+    let reported = vec![Reported {
+        covariance: vec![0.0; 4],
+        n_patients: vec![SIZE as f64; 2],
+        has_level: true,
+    }];
     let means = Means::new(layout, vec![mean(&y, 0), mean(&y, 1)], reported, patients.into());
     let priors = Priors { coefficient_sds: vec![PRIOR_SD; 2], ..priors(Spread::Known(0.0)) };
     let fit = ContinuousFit::new(&runner, means.unwrap(), priors).unwrap();
@@ -171,14 +176,9 @@ fn a_treatments_only_trial_is_not_estimable() {
     let priors = Priors { coefficient_sds: vec![PRIOR_SD; 2], ..priors(Spread::Known(0.0)) };
 
     let means = Means::new(layout.clone(), vec![0.0; 6], vec![contrast(1.0); 3], Vec::new());
-    let fit = ContinuousFit::new(&runner, means.unwrap(), priors.clone()).unwrap();
-    let densities = fit.leave_out(&runner, &layout.study_units()).unwrap();
+    let fit = ContinuousFit::new(&runner, means.unwrap(), priors).unwrap();
+    let densities = fit.leave_out(&runner, &layout.study_units(), &[]).unwrap();
     assert_eq!(densities.iter().map(|own| own.is_nan()).collect::<Vec<_>>(), [false, false, true]);
-
-    let counts = Counts::new(layout, CountFamily::Binomial, vec![5.0; 6], vec![20.0; 6]).unwrap();
-    let fit = CountFit::new(&runner, counts, priors, Sampling { n_draws: 500, seed: 0 }).unwrap();
-    let terms = fit.leave_out(&runner).unwrap().terms;
-    assert_eq!(terms.iter().map(Option::is_none).collect::<Vec<_>>(), [false, false, true]);
 }
 
 #[test]
@@ -187,9 +187,10 @@ fn data_that_do_not_fit_are_refused() {
     assert!(Layout::new(Vec::new(), Vec::new()).is_err());
     assert!(Layout::new(vec![2, 3], vec![0.0; 3]).is_err());
     assert!(Means::new(pairwise(2), vec![0.0; 4], vec![contrast(1.0)], Vec::new()).is_err());
-    assert!(Counts::new(pairwise(2), CountFamily::Poisson, vec![1.0; 4], vec![1.0; 3]).is_err());
-    assert!("normal".parse::<CountFamily>().is_err());
-    let across_studies = fit_contrasts(Spread::Known(0.0)).leave_out(&runner, &[1..3, 3..4]);
+    assert!(Counts::new(pairwise(2), Link::Log, vec![Counted::default(); 3], Vec::new()).is_err());
+    assert!("identity".parse::<Link>().is_err());
+    let unit = Unit { means: 1..3, spreads: 1..3 };
+    let across_studies = fit_contrasts(Spread::Known(0.0)).leave_out(&runner, &[unit], &[]);
     assert!(matches!(across_studies, Err(Error::Invalid(_))));
 
     let twice = Layout::new(vec![2], vec![0.0, 0.0, 1.0, 1.0]).unwrap();
@@ -199,7 +200,7 @@ fn data_that_do_not_fit_are_refused() {
 
 /// Trials of counts. Each has the baseline arm first.
 struct Trials {
-    family: CountFamily,
+    link: Link,
     events: Vec<[f64; 2]>,
     sizes: Vec<[f64; 2]>,
 }
@@ -212,69 +213,90 @@ struct Exact {
 }
 
 impl Trials {
-    fn with_zero_cells(family: CountFamily) -> Self {
+    fn with_zero_cells(link: Link) -> Self {
         let events = vec![[3.0, 9.0], [0.0, 4.0], [12.0, 10.0], [0.0, 0.0], [7.0, 30.0]];
         let sizes = vec![[40.0, 41.0], [20.0, 22.0], [100.0, 90.0], [15.0, 15.0], [30.0, 30.0]];
-        Self { family, events, sizes }
+        Self { link, events, sizes }
     }
 
     fn fit(&self, runner: &Runner, tau: Spread) -> CountFit {
-        let (layout, events) = (pairwise(self.events.len()), self.events.concat());
-        let counts = Counts::new(layout, self.family, events, self.sizes.concat()).unwrap();
-        CountFit::new(runner, counts, priors(tau), Sampling { n_draws: 4000, seed: 0 }).unwrap()
+        let arm = |(y, size)| Counted { y, size, ..Counted::default() };
+        let arms = self.events.concat().into_iter().zip(self.sizes.concat()).map(arm).collect();
+        let counts = Counts::new(pairwise(self.events.len()), self.link, arms, Vec::new()).unwrap();
+        let priors = Priors { baseline_sd: f64::INFINITY, ..priors(tau) };
+        CountFit::new(runner, counts, priors, Sampling { n_draws: 4000, seed: 0 }).unwrap()
     }
 
-    fn probability(&self, study: usize, arm: usize, eta: f64) -> f64 {
-        let (r, n) = (self.events[study][arm], self.sizes[study][arm]);
-        let log_factorial = |count: f64| libm::lgamma(count + 1.0);
-        let log_probability = match self.family {
-            CountFamily::Binomial => {
-                let ways = log_factorial(n) - log_factorial(r) - log_factorial(n - r);
-                ways + r * eta - n * eta.exp().ln_1p()
-            }
-            CountFamily::Poisson => r * (eta + n.ln()) - n * eta.exp() - log_factorial(r),
+    /// The probability of a study's split given its total, at each of its own contrasts: the
+    /// noncentral hypergeometric, or for rates the binomial.
+    fn given_total(&self, study: usize, contrasts: &[f64]) -> Vec<f64> {
+        let ([first, second], sizes) = (self.events[study], self.sizes[study]);
+        let log_ways = |count: f64, size: f64| match self.link {
+            Link::Log => count * size.ln() - libm::lgamma(count + 1.0),
+            _ => -libm::lgamma(count + 1.0) - libm::lgamma((size - count + 1.0).max(0.0)),
         };
-        log_probability.exp()
+        let probability = |contrast: &f64| {
+            let log_weight = |count: f64| {
+                log_ways(first + second - count, sizes[0])
+                    + log_ways(count, sizes[1])
+                    + count * contrast
+            };
+            let counts = (0..=(first + second) as u32).map(f64::from);
+            counts.map(|count| (log_weight(count) - log_weight(second)).exp()).sum::<f64>().recip()
+        };
+        contrasts.iter().map(probability).collect()
     }
 
-    /// p(a study's second count | its first), at each of its own contrasts.
-    fn given_baseline(&self, study: usize, contrasts: &[f64]) -> Vec<f64> {
-        let baselines = midpoints(-20.0, 12.0, 400);
-        let posterior = |&at: &f64| normal(at, PRIOR_SD.powi(2)) * self.probability(study, 0, at);
-        let weights: Vec<f64> = baselines.iter().map(posterior).collect();
-        let total: f64 = weights.iter().sum();
-        let average = |contrast: &f64| -> f64 {
-            let seconds = baselines.iter().map(|at| self.probability(study, 1, at + contrast));
-            seconds.zip(&weights).map(|(second, weight)| second * weight / total).sum()
+    /// The same for its counts under a flat baseline, up to a constant.
+    fn likelihood(&self, study: usize, contrasts: &[f64]) -> Vec<f64> {
+        let (events, sizes) = (self.events[study], self.sizes[study]);
+        let log_arm = |arm: usize, eta: f64| match self.link {
+            Link::Log => events[arm] * eta - sizes[arm] * eta.exp(),
+            _ => events[arm] * eta - sizes[arm] * eta.exp().ln_1p(),
         };
-        contrasts.iter().map(average).collect()
+        let baselines = midpoints(-30.0, 20.0, 1000);
+        let integral = |contrast: &f64| -> f64 {
+            baselines.iter().map(|&at| (log_arm(0, at) + log_arm(1, at + contrast)).exp()).sum()
+        };
+        let values = Vec::from_iter(contrasts.iter().map(integral));
+        let largest = values.iter().copied().fold(0.0, f64::max);
+        values.iter().map(|value| value / largest).collect()
     }
 
     /// `taus` are evenly spaced, under a half-normal prior of SD 1.
     fn on_a_grid(&self, taus: &[f64]) -> Exact {
         let (grid, n_studies) = (midpoints(-16.0, 16.0, 500), self.events.len());
-        let by_contrast: Vec<_> = (0..n_studies).map(|at| self.given_baseline(at, &grid)).collect();
+        let splits = Vec::from_iter((0..n_studies).map(|at| self.given_total(at, &grid)));
+        let likelihoods = Vec::from_iter((0..n_studies).map(|at| self.likelihood(at, &grid)));
         let (mut total, mut effect_sum, mut tau_sum) = (0.0, 0.0, 0.0);
-        let mut without = vec![0.0; n_studies];
+        let (mut without, mut with_split) = (vec![0.0; n_studies], vec![0.0; n_studies]);
         for &tau in taus {
-            let by_effect: Vec<_> =
-                by_contrast.iter().map(|own| blurred(own, grid[1] - grid[0], tau)).collect();
+            let [splits, likelihoods] = [&splits, &likelihoods].map(|all| {
+                Vec::from_iter(all.iter().map(|own| blurred(own, grid[1] - grid[0], tau)))
+            });
             for (at, &effect) in grid.iter().enumerate() {
                 let prior = normal(tau, 1.0) * normal(effect, PRIOR_SD.powi(2));
                 let mass_without = |left_out: Option<usize>| {
-                    let kept = (0..n_studies).filter(|&study| Some(study) != left_out);
-                    prior * kept.map(|study| by_effect[study][at]).product::<f64>()
+                    let counts =
+                        |&study: &usize| Some(study) != left_out && self.events[study] != [0.0; 2];
+                    prior
+                        * (0..n_studies)
+                            .filter(counts)
+                            .map(|study| likelihoods[study][at])
+                            .product::<f64>()
                 };
                 let mass = mass_without(None);
                 total += mass;
                 effect_sum += mass * effect;
                 tau_sum += mass * tau;
-                for (study, sum) in without.iter_mut().enumerate() {
-                    *sum += mass_without(Some(study));
+                for study in 0..n_studies {
+                    without[study] += mass_without(Some(study));
+                    with_split[study] += mass_without(Some(study)) * splits[study][at];
                 }
             }
         }
-        let elpd = without.iter().map(|sum| (total / sum).ln()).collect();
+        let elpd =
+            with_split.iter().zip(without).map(|(with, without)| (with / without).ln()).collect();
         Exact { elpd, effect: effect_sum / total, tau: tau_sum / total }
     }
 }
@@ -297,15 +319,19 @@ fn allowed(mcse: f64) -> f64 {
     4.0 * mcse + 3e-4
 }
 
+fn whole_studies(count: usize) -> Vec<Vec<Part>> {
+    (0..count).map(|study| vec![Part { study, scored: vec![0, 1], kept: Vec::new() }]).collect()
+}
+
 fn assert_matches(fit: &CountFit, exact: &Exact) {
-    let posterior = fit.posterior();
+    let posterior = fit.posterior(&Runner::default()).unwrap();
     let effect = posterior.coefficients[0];
     assert_close(effect.mean, exact.effect, allowed(effect.mcse));
     if let Some(tau) = posterior.tau {
         assert_close(tau.mean, exact.tau, allowed(tau.mcse));
     }
-    let terms = fit.leave_out(&Runner::default()).unwrap().terms;
-    for (term, &elpd) in terms.into_iter().map(Option::unwrap).zip(&exact.elpd) {
+    let terms = fit.leave_out(&Runner::default(), &whole_studies(exact.elpd.len())).unwrap().terms;
+    for (term, &elpd) in terms.into_iter().zip(&exact.elpd) {
         assert_close(term.elpd, elpd, allowed(term.mcse));
     }
 }
@@ -313,8 +339,8 @@ fn assert_matches(fit: &CountFit, exact: &Exact) {
 #[test]
 fn counts_with_zero_cells_match_a_grid() {
     let runner = Runner::default();
-    for family in [CountFamily::Binomial, CountFamily::Poisson] {
-        let trials = Trials::with_zero_cells(family);
+    for link in [Link::Logit, Link::Log] {
+        let trials = Trials::with_zero_cells(link);
         assert_matches(&trials.fit(&runner, Spread::Known(0.0)), &trials.on_a_grid(&[0.0]));
         let random = trials.on_a_grid(&midpoints(0.0, 5.0, 40));
         assert_matches(&trials.fit(&runner, Spread::HalfNormal(1.0)), &random);
@@ -325,9 +351,9 @@ fn counts_with_zero_cells_match_a_grid() {
 fn an_outlying_study_is_refitted() {
     let runner = Runner::default();
     let events = vec![[20.0, 20.0], [18.0, 19.0], [22.0, 21.0], [20.0, 100.0]];
-    let trials = Trials { family: CountFamily::Binomial, events, sizes: vec![[200.0; 2]; 4] };
+    let trials = Trials { link: Link::Logit, events, sizes: vec![[200.0; 2]; 4] };
     let fit = trials.fit(&runner, Spread::Known(0.0));
-    assert!(fit.leave_out(&runner).unwrap().terms[3].as_ref().unwrap().refitted);
+    assert!(fit.leave_out(&runner, &whole_studies(4)).unwrap().terms[3].refitted);
     assert_matches(&fit, &trials.on_a_grid(&[0.0]));
 }
 
@@ -335,9 +361,9 @@ fn an_outlying_study_is_refitted() {
 fn threads_change_no_bit() {
     let [serial, parallel] = [1, 3].map(|threads| {
         let runner = Runner::new(Runner::default().level, Some(threads));
-        let trials = Trials::with_zero_cells(CountFamily::Binomial);
+        let trials = Trials::with_zero_cells(Link::Logit);
         let fit = trials.fit(&runner, Spread::HalfNormal(1.0));
-        format!("{:?} {:?}", fit.posterior(), fit.leave_out(&runner).unwrap())
+        format!("{:?} {:?}", fit.posterior(&runner), fit.leave_out(&runner, &whole_studies(5)))
     });
     assert_eq!(serial, parallel);
 }

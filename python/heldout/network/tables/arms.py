@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._base.types import Floats
+from ..._base.types import Flags, Floats
 from .rows import Rows, split_by
 from .study import Study, independent
 
@@ -13,7 +13,8 @@ def family_of(table: Rows) -> str:
     has_counts = table.has("r", "exposure") or table.has("r", "n")
     if has_means and has_counts:
         raise ValueError(
-            f"{table.sheet.name} has both a continuous outcome (y) and counts (r); keep one"
+            f"{table.sheet.name} has both a continuous outcome (y) and counts (r); keep one, or "
+            'choose with columns={"r": "r"}'
         )
     if has_means:
         return "normal"
@@ -22,8 +23,18 @@ def family_of(table: Rows) -> str:
     raise table.needs("y and se; or y, sd and n; or r and n; or r and exposure")
 
 
-def from_arms(table: Rows) -> list[Study]:
-    family = family_of(table)
+def without_outcome(table: Rows) -> Flags:
+    """The rows of the studies in which no arm has the outcome."""
+    columns = _columns(table, family_of(table))
+    table.load(columns)
+    outcome = columns[0]
+    n_reported = np.bincount(table.study_of, ~np.isnan(table.columns[outcome]))
+    is_unreported: Flags = n_reported[table.study_of] == 0
+    return is_unreported
+
+
+def from_arms(table: Rows, family: str) -> list[Study]:
+    table.load(_columns(table, family))
     if family == "normal":
         y, variances = _means_and_variances(table)
         sizes = None
@@ -44,10 +55,16 @@ def from_arms(table: Rows) -> list[Study]:
     ]
 
 
+def _columns(table: Rows, family: str) -> list[str]:
+    """The outcome, and those that go with it."""
+    if family == "normal":
+        return ["y", "se", "sd", "n"] if table.has("sd", "n") else ["y", "se"]
+    return ["r", "n" if family == "binomial" else "exposure"]
+
+
 def _means_and_variances(table: Rows) -> tuple[Floats, Floats]:
     """A row's `se` is used if it has one, and otherwise its `sd` and `n`."""
     has_sd = table.has("sd", "n")
-    table.load(["y", "se", "sd", "n"] if has_sd else ["y", "se"])
     y = table.checked("y")
     uses_sd = np.isnan(table.optional("se")) & has_sd
     sd, n = table.positive("sd", where=uses_sd), table.positive("n", where=uses_sd)
@@ -57,7 +74,6 @@ def _means_and_variances(table: Rows) -> tuple[Floats, Floats]:
 
 
 def _binomial_counts(table: Rows) -> tuple[Floats, Floats]:
-    table.load(["r", "n"])
     events, trials = table.whole("r", 0), table.whole("n", 1)
     too_many = events > trials
     if too_many.any():
@@ -67,5 +83,4 @@ def _binomial_counts(table: Rows) -> tuple[Floats, Floats]:
 
 
 def _poisson_counts(table: Rows) -> tuple[Floats, Floats]:
-    table.load(["r", "exposure"])
     return table.whole("r", 0), table.positive("exposure")

@@ -1,13 +1,14 @@
 """A table with a row per comparison, reduced to each study's contrasts against one baseline."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._base.types import Floats
+from .intervals import load_differences
 from .rows import Rows, split_by
 from .study import MAX_ARMS, Study
 
@@ -36,9 +37,9 @@ _Pairs: TypeAlias = Mapping[tuple[str, str], _Contrast]
 
 
 def from_contrasts(table: Rows) -> list[Study]:
-    if not table.has("baseline", "diff", "se"):
-        raise table.needs("study, treatment, baseline, diff and se")
-    table.load(["diff", "se", "baseline_se"])
+    load_differences(table)
+    if not table.has("baseline"):
+        return _with_baseline_rows(table)
     differences, se = table.checked("diff"), table.positive("se")
     baselines, baseline_of = table.labels("baseline")
 
@@ -47,72 +48,109 @@ def from_contrasts(table: Rows) -> list[Study]:
         return _Contrast(row, table.treatment(row), baseline, differences[row], se[row])
 
     studies = []
+    for name, rows in _rows_by_study(table):
+        given = [contrast(row) for row in rows]
+        n_rows = Counter(own.baseline for own in given)
+        baseline = max(sorted(n_rows), key=n_rows.__getitem__)
+        if n_rows[baseline] == len(given):
+            kept, covariance = given, _shared_baseline_covariance(table, given, rows, "baseline_se")
+        else:
+            kept, covariance = _reduce_all_pairs(table, given, baseline)
+        # The baseline arm has no row of its own, and borrows the first.
+        studies.append(_study(table, name, kept, covariance, baseline_row=kept[0].row))
+    return studies
+
+
+def _with_baseline_rows(table: Rows) -> list[Study]:
+    """Each study's baseline arm has a row with no difference, which holds that arm's own SE."""
+    is_contrast = ~np.isnan(table.optional("diff"))
+    differences = table.checked("diff", where=is_contrast)
+    se = table.positive("se", where=is_contrast)
+    studies = []
+    for name, rows in _rows_by_study(table):
+        blank = [row for row in rows if not is_contrast[row]]
+        if len(blank) != 1 or len(rows) == 1:
+            raise table.error(
+                rows[0],
+                "with no baseline column, a study needs one row with an empty diff for its "
+                f"baseline arm, and a row for each other arm; it has {len(blank)} and "
+                f"{len(rows) - len(blank)}",
+            )
+        baseline = table.treatment(blank[0])
+        given = [
+            _Contrast(row, table.treatment(row), baseline, differences[row], se[row])
+            for row in rows
+            if is_contrast[row]
+        ]
+        covariance = _shared_baseline_covariance(table, given, blank, "se")
+        studies.append(_study(table, name, given, covariance, baseline_row=blank[0]))
+    return studies
+
+
+def _rows_by_study(table: Rows) -> Iterator[tuple[str, list[int]]]:
     for name, rows in zip(table.studies, split_by(table.study_of), strict=True):
         if len(rows) > _MAX_PAIRS:
             raise table.error(
                 int(rows[0]),
                 f"it has {len(rows)} contrasts, more than the limit of {MAX_ARMS} arms allows",
             )
-        studies.append(_study(table, name, [contrast(row) for row in rows.tolist()]))
-    return studies
+        yield name, rows.tolist()
 
 
-def _study(table: Rows, name: str, given: Sequence[_Contrast]) -> Study:
-    """Its baseline is the most frequent one."""
-    [(baseline, n_against)] = Counter(own.baseline for own in given).most_common(1)
-    if n_against == len(given):
-        kept, covariance = given, _shared_baseline_covariance(table, given)
-    else:
-        kept, covariance = _reduce_all_pairs(table, given, baseline)
+def _study(
+    table: Rows, name: str, kept: Sequence[_Contrast], covariance: Floats, baseline_row: int
+) -> Study:
     if np.linalg.eigvalsh(covariance)[0] <= _SINGULAR_SHARE * covariance.max():
         raise table.error(
-            given[0].row,
+            kept[0].row,
             "its standard errors cannot all be right: the covariance of its contrasts is not "
             "positive definite",
         )
-    # The baseline arm has no row of its own, and borrows the first.
-    rows = np.array([kept[0].row, *(own.row for own in kept)])
+    rows = np.array([baseline_row, *(own.row for own in kept)])
     return Study(
         name,
         table,
-        treatments=[baseline, *(own.treatment for own in kept)],
+        treatments=[kept[0].baseline, *(own.treatment for own in kept)],
         rows=list(rows[:, None]),
         y=np.array([0.0, *(own.difference for own in kept)]),
         covariance=np.pad(covariance, (1, 0)),
     )
 
 
-def _shared_baseline_covariance(table: Rows, contrasts: Sequence[_Contrast]) -> Floats:
-    """Contrasts against one arm share that arm's sampling error."""
+def _shared_baseline_covariance(
+    table: Rows, contrasts: Sequence[_Contrast], rows: list[int], column: str
+) -> Floats:
+    """Contrasts against one arm share that arm's SE, which is in these rows of this column."""
     for own in contrasts:
         if own.treatment == own.baseline and own.difference == 0:
             raise table.error(
                 own.row,
                 "it compares the baseline with itself; drop the row, and put its SE in baseline_se",
             )
-    shared = _baseline_se(table, contrasts) if len(contrasts) > 1 else 0.0
+    shared = _baseline_se(table, contrasts, rows, column) if len(contrasts) > 1 else 0.0
     se = np.array([own.se for own in contrasts])
     covariance: Floats = np.diag(se**2 - shared**2) + shared**2
     return covariance
 
 
-def _baseline_se(table: Rows, contrasts: Sequence[_Contrast]) -> float:
-    rows = [own.row for own in contrasts]
-    cells = table.columns["baseline_se"][rows] if table.has("baseline_se") else np.empty(0)
+def _baseline_se(
+    table: Rows, contrasts: Sequence[_Contrast], rows: list[int], column: str
+) -> float:
+    cells = table.optional(column)[rows]
     distinct = np.unique(cells[~np.isnan(cells)])
     if len(distinct) != 1:
         problem = "differs between its rows" if len(distinct) else "is missing"
-        raise table.error(
-            rows[0],
-            "a multi-arm trial needs one baseline_se, or a row for every pair of arms, but "
-            f"baseline_se {problem}",
-        )
+        needed = "its baseline arm's own SE in this row"
+        if column == "baseline_se":
+            needed = "one baseline_se, or a row for every pair of arms"
+        raise table.error(rows[0], f"a multi-arm trial needs {needed}, but {column} {problem}")
     shared: float = distinct[0]
     tightest = min(contrasts, key=lambda own: own.se)
     if not 0 < shared < tightest.se:
         raise table.error(
             tightest.row,
-            f"baseline_se ({shared:g}) must be positive and less than each se ({tightest.se:g})",
+            f"the baseline arm's SE ({shared:g}) must be positive and less than each contrast's "
+            f"({tightest.se:g})",
         )
     return shared
 

@@ -1,28 +1,31 @@
 """The rows of one trial table, with checks that name the study and the row."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ... import _core
-from ..._base.text import listing
+from ..._base.text import count, listing
 from ..._base.types import Flags, Floats, Indices
 from ...sources.files.names import canonical
-from ...sources.files.sheet import TableLike, open_sheet
+from .view import TrialSheet
 
 _COUNTS = ("r", "n")
 """The columns in which 1,234 can only mean thousands."""
 _EXACT_WHOLE_LIMIT = 2**53
 """From here on a float skips whole numbers."""
+_MEANT_AS_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,]+(e[-+]?\d+)?\s*(%|\*|[(±].*)?|#.*")
+"""A column with such a cell is not one of categories, and its first bad cell is an error."""
+_YES_OR_NO = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
 
 class Rows:
     """A table's study and treatment labels, and the columns of numbers that have been loaded."""
 
-    def __init__(self, table: TableLike, kind: str) -> None:
-        self.kind = kind
+    def __init__(self, sheet: TrialSheet) -> None:
+        self.kind, self.sheet = sheet.names.kind, sheet
         """Which argument of `Network` it was: "ipd", "arms" or "contrasts"."""
-        self.sheet = open_sheet(table, kind, ("study", "treatment"))
         # An error about the studies' own names has no study to name.
         self.studies: list[str] = []
         self.studies, self.study_of = self.labels("study")
@@ -30,6 +33,7 @@ class Rows:
             raise ValueError(f"{self.sheet.name} has no rows")
         self.treatments, self.treatment_of = self.labels("treatment")
         self.columns: dict[str, Floats] = {}
+        self._derived: set[str] = set()
 
     def __len__(self) -> int:
         return len(self.study_of)
@@ -56,13 +60,45 @@ class Rows:
         """The error for a table that has none of these sets of columns."""
         return ValueError(
             f"{self.sheet.name} needs the columns {layouts}; it has "
-            f"{listing(self.sheet.columns, 20)}"
+            f"{listing(self.sheet.source.columns, 30)}. If they have other names, say so, as in "
+            'columns={"r": "deaths"} or --column r=deaths'
         )
 
     def load(self, columns: Sequence[str]) -> None:
         """Reads the columns that exist together, so that they share one decimal mark."""
         wanted = dict.fromkeys([*self.columns, *columns])
-        self.columns |= self.sheet.numbers([name for name in wanted if self.has(name)], _COUNTS)
+        present = [name for name in wanted if self.has(name) and name not in self._derived]
+        self.columns |= self.sheet.numbers(present, _COUNTS)
+
+    def load_or_levels(self, column: str) -> tuple[list[str], Indices] | None:
+        """Loads numbers, or TRUE and FALSE, or yes and no. Other words come back as `labels`."""
+        try:
+            self.load([column])
+        except ValueError:
+            if any(_MEANT_AS_NUMBER.fullmatch(text) for text in self.sheet.texts(column)[0]):
+                raise
+        else:
+            return None
+        self.refuse(self.sheet.is_blank(column), f"{column} is missing")
+        texts, codes = self.sheet.texts(column)
+        answers = [_YES_OR_NO.get(text.strip().casefold()) for text in texts]
+        if None in answers:
+            return self.labels(column)
+        self.derive(**{column: np.array(answers, float)[codes]})
+        return None
+
+    def derive(self, **columns: Floats) -> None:
+        """Takes these as loaded, whatever the sheet has under their names."""
+        self.columns |= columns
+        self._derived.update(columns)
+
+    def is_missing(self, column: str) -> Flags:
+        """For a column of numbers or of words."""
+        self.sheet.position(column)
+        try:
+            return np.isnan(self.sheet.numbers([column])[column])
+        except ValueError:
+            return self.sheet.is_blank(column)
 
     def optional(self, column: str) -> Floats:
         """A loaded column, or NaN in every row."""
@@ -78,7 +114,10 @@ class Rows:
     ) -> Floats:
         """A loaded column. In the rows `where`, it must be finite and meet the rule."""
         values = self.optional(column)
-        self.refuse(np.isnan(values) & where, f"{column} is missing")
+        is_missing = np.isnan(values) & where
+        others = f", as in {count(n - 1, 'other row')}" if (n := int(is_missing.sum())) > 1 else ""
+        remedy = "; to leave such patients out, use complete_cases" if self.kind == "ipd" else ""
+        self.refuse(is_missing, f"{column} is missing{others}{remedy}")
         bad = ~(np.isfinite(values) & holds(values)) & where
         self.refuse(bad, f"{column} must be {rule}, got {values[bad.argmax()]:g}")
         return values

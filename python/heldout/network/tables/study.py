@@ -25,7 +25,7 @@ class Study:
     covariance: Floats
     """The known sampling covariance of `y`."""
     sizes: Floats | None = None
-    """Trials or exposures, for counts."""
+    """Trials or exposures for counts, and the numbers of patients in `ipd`."""
 
     def __post_init__(self) -> None:
         if self.n_arms < 2:
@@ -45,13 +45,9 @@ class Study:
         return self.table.kind == "ipd"
 
     @property
-    def has_counts(self) -> bool:
-        return self.sizes is not None
-
-    @property
-    def has_level(self) -> bool:
-        """Whether it reports the arms' own means, and not counts or only differences."""
-        return self.table.kind != "contrasts" and not self.has_counts
+    def has_arms(self) -> bool:
+        """Whether it reports each arm's own outcome, and not only differences."""
+        return self.table.kind != "contrasts"
 
     def error(self, problem: str) -> ValueError:
         """An error that names this study and its first row."""

@@ -14,9 +14,10 @@ import numpy as np
 from ... import _core
 from ..._base.text import listing
 from ..._base.types import Flags, Floats, Indices
-from .compression import content_suffix, read_bytes
+from .compression import read_bytes
 from .heading import Expected, Line, find_heading
 from .names import key
+from .workbook import is_workbook
 
 _DELIMITERS = "|\t;, "
 """In order of preference: a comma may be a decimal mark, and a space part of a name."""
@@ -37,8 +38,8 @@ class DelimitedFile:
     rows: Indices
     """The rows of data."""
 
-    def __init__(self, path: Path, expected: Expected) -> None:
-        self.path, text = path, _text(path)
+    def __init__(self, path: Path | str, text: str, expected: Expected) -> None:
+        self.path = path
         delimiter = _delimiter(text, expected)
         self._table = _core.TextTable(text, ord(delimiter), None)
         if (line := self._table.run_on_line()) is not None:
@@ -52,7 +53,7 @@ class DelimitedFile:
         head = _head(self._table, self.rows)
         heading = find_heading(head, expected) if head else None
         if heading is None:
-            raise ValueError(_no_header(path, text, expected.required))
+            raise ValueError(_no_header(path, text, expected))
         self.rows = self.rows[heading.n_lines :]
         self.names = None if heading.header is None else heading.header.cells
         if heading.header is None and expected.of_numbers:
@@ -147,10 +148,10 @@ class DelimitedFile:
             )
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     from ftfy import guess_bytes
 
-    if content_suffix(path) in (".xlsx", ".xls", ".ods"):
+    if is_workbook(path):
         raise ValueError(f"{path} is a workbook; save the sheet as CSV")
     return guess_bytes(read_bytes(path))[0]
 
@@ -183,14 +184,16 @@ def _delimiter(text: str, expected: Expected) -> str:
     return best if share_of_numbers(best) >= 0 else ","
 
 
-def _no_header(path: Path, text: str, required: Sequence[str]) -> str:
-    if not required:
+def _no_header(path: Path | str, text: str, expected: Expected) -> str:
+    if not expected.required:
         return f"{path} is empty"
+
+    def nearness(cells: list[str]) -> tuple[int, int]:
+        return len(set(expected.required) & set(map(expected.meaning, cells))), len(cells)
+
     lines = [line.cells for head in _heads(text, _DELIMITERS).values() for line in head]
-    nearest = max(
-        lines, key=lambda cells: (len(set(required) & set(map(key, cells))), len(cells)), default=[]
-    )
     return (
-        f"{path} has no header row with the columns {' and '.join(required)}; the nearest is: "
-        f"{listing(nearest)}"
+        f"{path} has no header row with the columns {' and '.join(expected.required)}; the "
+        f"nearest is: {listing(max(lines, key=nearness, default=[]), 30)}. If they have other "
+        'names, say so, as in columns={"study": "author"} or --column study=author'
     )

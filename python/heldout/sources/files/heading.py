@@ -1,7 +1,7 @@
 """Where a table's heading ends, and which of its lines names the columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .names import key
@@ -38,6 +38,8 @@ class Expected(NamedTuple):
     """A line with any of these names is its header."""
     of_numbers: bool = False
     """Its cells are numbers, so spaces may separate them and its names may be numbers too."""
+    meaning: Callable[[str], str] = key
+    """The name that a cell of the header stands for."""
 
 
 class Heading(NamedTuple):
@@ -49,7 +51,7 @@ class Heading(NamedTuple):
 def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
     """None if no line has the required names."""
     for at, line in enumerate(lines if expected.required or expected.known else ()):
-        names = set(map(key, line.cells))
+        names = set(map(expected.meaning, line.cells))
         if names.issuperset(expected.required) if expected.required else names & {*expected.known}:
             return Heading(line, at + 1)
     if expected.required:

@@ -12,7 +12,7 @@ from ...results.labelled import Labelled
 from ...results.layout import Axis, Layout
 from ..roles import FLAT, LOG_LIK, Request, choose
 from .compression import naming_damage
-from .delimited import DelimitedFile
+from .delimited import DelimitedFile, read_text
 from .heading import Expected
 from .names import canonical, key
 
@@ -27,7 +27,7 @@ def read_labels(path: Path, count: int) -> Array | Labelled:
     """From .npy or .npz; text with one label per line; or a table with a column named group."""
     if path.suffix.lower() in (".npy", ".npz"):
         return _saved_array(path)
-    file = DelimitedFile(path, Expected(known=_HEADERS))
+    file = DelimitedFile(path, read_text(path), Expected(known=_HEADERS))
     if file.names is None and len(file.rows) == 1 and file.width == count:
         return _as_labels(file.cells(0), path)
     texts, text_of = file.texts(column := _label_column(file))

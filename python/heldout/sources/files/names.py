@@ -13,6 +13,11 @@ def key(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", text.casefold())
 
 
+def exact_key(name: object) -> str:
+    """That of a column which only its letter case tells from another, as with n and N."""
+    return "=" + re.sub(r"[\s_-]+", "_", str(name).strip())
+
+
 def _whole(text: str) -> str:
     """1.0 is the label 1, and so is the 1.000e+00 that NumPy saves."""
     value = float(text.replace(",", "."))

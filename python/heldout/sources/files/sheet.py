@@ -1,20 +1,23 @@
 """Tables whose columns are known by name, from a file or from memory."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from ... import _core
 from ..._base.arguments import floats
 from ..._base.extras import is_arrow_table
 from ..._base.text import listing
-from ..._base.types import FilePath, Floats, Foreign, Indices, Labels, SupportsArray
+from ..._base.types import Array, FilePath, Flags, Floats, Foreign, Indices, Labels, SupportsArray
 from ...results.labels import as_list, encode, is_missing, label_array
-from .delimited import DelimitedFile, NumberColumn
+from . import workbook
+from .delimited import DelimitedFile, NumberColumn, read_text
 from .heading import Expected
-from .names import key
+from .names import exact_key, key
 
 TableLike: TypeAlias = (
     FilePath | SupportsArray | Mapping[str, Labels] | Sequence[Mapping[str, object]]
@@ -27,12 +30,15 @@ class Sheet:
 
     def __init__(self, name: str, columns: Sequence[object]) -> None:
         self.name = name
-        self.columns = [key(column) for column in columns]
+        spellings = Counter(key(own) for own in set(map(str, columns)))
+        self.columns = [exact_key(own) if spellings[key(own)] > 1 else key(own) for own in columns]
 
     def position(self, column: str) -> int:
         found = [at for at, own in enumerate(self.columns) if own == column]
         if len(found) > 1:
             raise ValueError(f"{self.name} has {len(found)} columns named {column}")
+        if not found and any(own.casefold() == f"={column}" for own in self.columns):
+            raise ValueError(f"{self.name} has columns named {column} that differ only in case")
         if not found:
             raise ValueError(
                 f"{self.name} has no column {column}; it has {listing(self.columns, 20)}"
@@ -51,9 +57,22 @@ class Sheet:
         raise NotImplementedError
 
 
-def open_sheet(table: Foreign, name: str, required: Sequence[str]) -> Sheet:
+class StorableSheet(Sheet):
+    def to_record(self) -> dict[str, Any]:
+        """Built-in values and arrays, for `sheet_from_record`."""
+        raise NotImplementedError
+
+
+def sheet_from_record(record: Mapping[str, Any], expected: Expected) -> StorableSheet:
+    if "text" in record:
+        return _FileSheet(record["name"], record["text"], expected)
+    return _MemorySheet(record["name"], record["columns"], record["values"])
+
+
+def open_sheet(table: Foreign, name: str, expected: Expected) -> StorableSheet:
     if isinstance(table, str | os.PathLike):
-        return _FileSheet(Path(table), required)
+        in_workbook = workbook.read_sheet(os.fspath(table), expected)
+        return _FileSheet(*(in_workbook or (str(table), read_text(Path(table)))), expected)
     if is_arrow_table(table):
         table = table.to_pydict()
     if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
@@ -65,13 +84,17 @@ def open_sheet(table: Foreign, name: str, required: Sequence[str]) -> Sheet:
         raise TypeError(
             f"{name} must be a path, a data frame or a dict of columns, got {type(table).__name__}"
         )
-    return _MemorySheet(name, table)
+    names = list(table if isinstance(table, Mapping) else table.columns)
+    return _MemorySheet(name, names, [label_array(table[column]) for column in names])
 
 
-class _FileSheet(Sheet):
-    def __init__(self, path: Path, required: Sequence[str]) -> None:
-        self._file = DelimitedFile(path, Expected(required))
-        super().__init__(str(path), self._file.names or ())
+class _FileSheet(StorableSheet):
+    def __init__(self, name: str, text: str, expected: Expected) -> None:
+        self._text, self._file = text, DelimitedFile(name, text, expected)
+        super().__init__(name, self._file.names or ())
+
+    def to_record(self) -> dict[str, Any]:
+        return {"name": self.name, "text": self._text}
 
     def place(self, row: int) -> str:
         return self._file.place(row)
@@ -84,31 +107,52 @@ class _FileSheet(Sheet):
         return dict(zip(columns, self._file.numbers(wanted).T.copy(), strict=True))
 
 
-class _MemorySheet(Sheet):
-    def __init__(self, name: str, table: Foreign) -> None:
-        names = list(table if isinstance(table, Mapping) else table.columns)
-        super().__init__(name, names)
-        self._values = [label_array(table[column]) for column in names]
+class _MemorySheet(StorableSheet):
+    def __init__(self, name: str, columns: Sequence[object], values: list[Array]) -> None:
+        super().__init__(name, columns)
+        self._names, self._values = list(map(str, columns)), values
         if len(lengths := {len(values) for values in self._values}) > 1:
             raise ValueError(f"the columns of {name} differ in length: {listing(sorted(lengths))}")
+
+    def to_record(self) -> dict[str, Any]:
+        return {"name": self.name, "columns": self._names, "values": self._values}
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {row}"
 
     def texts(self, column: str) -> tuple[list[str], Indices]:
-        distinct, codes = encode(
-            self._values[self.position(column)], f"{column} in {self.name}", "row"
-        )
-        return list(map(str, as_list(distinct))), codes
+        values = self._values[self.position(column)]
+        is_given = ~_are_missing(values)
+        distinct, given_codes = encode(values[is_given], f"{column} in {self.name}", "row")
+        codes = np.full(len(values), len(distinct), np.intp)
+        codes[is_given] = given_codes
+        return [*map(str, as_list(distinct)), *([] if is_given.all() else [""])], codes
 
     def numbers(self, columns: Sequence[str], counts: Sequence[str] = ()) -> dict[str, Floats]:
-        def column(name: str) -> Floats:
-            values: Foreign = self._values[self.position(name)]
-            if values.dtype.kind in "OU":
-                values = [
-                    np.nan if is_missing(value) or value == "" else value
-                    for value in values.tolist()
-                ]
-            return floats(f"column {name} of {self.name}", values).copy()
+        return {name: self._numbers(name) for name in columns}
 
-        return {name: column(name) for name in columns}
+    def _numbers(self, column: str) -> Floats:
+        values = self._values[self.position(column)]
+        if values.dtype.kind not in "OUT":
+            return floats(f"column {column} of {self.name}", values).copy()
+        numbers = np.full(len(values), np.nan)
+        for row, value in enumerate(values.tolist()):
+            is_worded_missing = isinstance(value, str) and _core.is_missing_number(value.strip())
+            try:
+                numbers[row] = np.nan if is_worded_missing or is_missing(value) else float(value)
+            except (TypeError, ValueError):
+                raise ValueError(
+                    f'{self.place(row)}, column {column}: "{value}" is not a number'
+                ) from None
+        return numbers
+
+
+def _are_missing(values: Array) -> Flags:
+    if values.dtype.kind != "O":
+        missing: Flags = np.ma.filled(values != values, True)
+        return missing
+    items = values.tolist()
+    # Most columns have none, which their few distinct values show.
+    if not any(map(is_missing, dict.fromkeys(items))):
+        return np.zeros(len(items), bool)
+    return np.array(list(map(is_missing, items)), bool)

@@ -9,7 +9,7 @@ from ... import _core
 from ..._base.types import Array, Floats
 from ...results.labels import label_array
 from ..containers.frames import Frame
-from .delimited import DelimitedFile, NumberColumn
+from .delimited import DelimitedFile, NumberColumn, read_text
 from .heading import Expected
 
 _MIN_ROWS = 10
@@ -20,7 +20,7 @@ class TextFrame(Frame):
     is_read_whole = True
 
     def __init__(self, path: Path) -> None:
-        self._file = file = DelimitedFile(path, Expected(of_numbers=True))
+        self._file = file = DelimitedFile(path, read_text(path), Expected(of_numbers=True))
         super().__init__(file.names or range(file.width), len(file.rows))
         self._parsed: dict[tuple[int, ...], Floats] = {}
 

@@ -1,7 +1,10 @@
 //! What Python passes. Each struct is read from an object's attributes.
 
-use heldout_core::network::{self, CountFamily, Counts, Covariate, Layout, Means, Reported};
+use heldout_core::network::{
+    self, Column, Counted, Counts, Covariate, Layout, Link, Marginal, Means, Members, Reported,
+};
 use heldout_core::{Result, Runner};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arrays::{Input1, Input2, vector};
@@ -16,6 +19,8 @@ pub struct Design<'py> {
     covariances: Vec<Vec<f64>>,
     has_levels: Vec<bool>,
     patients: Vec<Patients<'py>>,
+    offsets: Vec<f64>,
+    averaged: Vec<Patients<'py>>,
 }
 
 #[derive(FromPyObject)]
@@ -24,6 +29,7 @@ struct Patients<'py> {
     outcome: Input1<'py, f64>,
     covariates: Vec<Input1<'py, f64>>,
     coefficients: Vec<Vec<usize>>,
+    offsets: Option<Input1<'py, f64>>,
 }
 
 impl Design<'_> {
@@ -31,20 +37,59 @@ impl Design<'_> {
         Layout::new(self.ends.clone(), vector(&self.rows)?).map_err(to_python)
     }
 
-    pub fn into_counts(self, family: CountFamily) -> PyResult<Counts> {
-        Counts::new(self.layout()?, family, self.y, self.sizes).map_err(to_python)
+    pub fn into_counts(self, link: Link) -> PyResult<Counts> {
+        let layout = self.layout()?;
+        let arm = |at: usize| Counted {
+            y: self.y[at],
+            size: self.sizes.get(at).copied().unwrap_or(0.0),
+            offset: self.offsets.get(at).copied().unwrap_or(0.0),
+            members: Members::default(),
+        };
+        let mut arms = Vec::from_iter((0..self.y.len()).map(arm));
+        for own in self.patients.iter().chain(&self.averaged) {
+            let arm = arms.get_mut(own.arm).ok_or_else(|| PyValueError::new_err("no such arm"))?;
+            arm.members = own.members()?;
+        }
+        Counts::new(layout, link, arms, self.covariances).map_err(to_python)
     }
 
     pub fn into_outcomes(self) -> PyResult<Outcomes> {
-        let layout = self.layout()?;
-        let reported = |(covariance, has_level)| Reported { covariance, has_level };
-        let studies = self.covariances.into_iter().zip(self.has_levels).map(reported).collect();
+        let (layout, mut studies) = (self.layout()?, Vec::new());
+        let starts = std::iter::once(0).chain(self.ends.iter().copied());
+        let each = self.covariances.into_iter().zip(self.has_levels).zip(starts.zip(&self.ends));
+        for ((covariance, has_level), (start, &end)) in each {
+            let sizes = self.sizes.get(start..end).unwrap_or_default();
+            let n_patients = sizes.iter().copied().filter(|&size| size > 0.0).collect();
+            studies.push(Reported { covariance, n_patients, has_level });
+        }
         let patients = self.patients.into_iter().map(Patients::copy).collect::<PyResult<_>>()?;
         Ok(Outcomes { layout, y: self.y, studies, patients })
     }
 }
 
 impl Patients<'_> {
+    /// Without outcomes, they are points to average over.
+    fn members(&self) -> PyResult<Members> {
+        let mut columns = Vec::new();
+        for (values, coefficients) in self.covariates.iter().zip(&self.coefficients) {
+            let (centred, coefficients) = (vector(values)?, coefficients.clone());
+            if !coefficients.is_empty() && centred.iter().any(|&value| value != 0.0) {
+                columns.push(Column { centred, coefficients, known_slope: 0.0 });
+            }
+        }
+        if let Some(offsets) = &self.offsets {
+            columns.push(Column {
+                centred: vector(offsets)?,
+                coefficients: Vec::new(),
+                known_slope: 1.0,
+            });
+        }
+        Ok(Members {
+            columns,
+            outcomes: Some(vector(&self.outcome)?).filter(|own| !own.is_empty()),
+        })
+    }
+
     fn copy(self) -> PyResult<CopiedPatients> {
         let mut covariates = Vec::new();
         for (centred, coefficients) in self.covariates.iter().zip(self.coefficients) {
@@ -93,22 +138,58 @@ impl From<Priors> for network::Priors {
     }
 }
 
-/// A known value takes the place of the half-normal prior.
+/// A known value, or else a log-normal prior, takes the place of the half-normal one.
 #[derive(FromPyObject)]
 struct Spread {
     known: Option<f64>,
     prior_sd: f64,
+    log_normal: Option<(f64, f64)>,
 }
 
 impl From<Spread> for network::Spread {
     fn from(spread: Spread) -> Self {
-        spread.known.map_or(Self::HalfNormal(spread.prior_sd), Self::Known)
+        match spread {
+            Spread { known: Some(value), .. } => Self::Known(value),
+            Spread { log_normal: Some((mean, sd)), .. } => Self::LogNormal(mean, sd),
+            Spread { prior_sd, .. } => Self::HalfNormal(prior_sd),
+        }
     }
 }
 
-/// A Python `range` of arms.
+/// What is held out of one study of counts.
 #[derive(FromPyObject)]
-pub struct Arms {
-    pub start: usize,
-    pub stop: usize,
+pub struct Part {
+    study: usize,
+    scored: Vec<usize>,
+    kept: Vec<usize>,
+}
+
+impl From<Part> for network::Part {
+    fn from(Part { study, scored, kept }: Part) -> Self {
+        Self { study, scored, kept }
+    }
+}
+
+/// One covariate of an aggregate arm.
+#[derive(FromPyObject)]
+pub struct Distribution {
+    kind: String,
+    first: f64,
+    second: f64,
+    latent: usize,
+}
+
+impl Distribution {
+    pub fn with_latent(&self) -> PyResult<(Marginal, usize)> {
+        let marginal = match self.kind.as_str() {
+            "normal" => Marginal::Normal,
+            "gamma" => Marginal::Gamma,
+            "logit-normal" => Marginal::LogitNormal,
+            "indicator" => Marginal::Indicator,
+            other => {
+                return Err(PyValueError::new_err(format!("no distribution is called {other}")));
+            }
+        };
+        Ok((marginal(self.first, self.second), self.latent))
+    }
 }

@@ -2,15 +2,16 @@
 
 mod inputs;
 mod outputs;
+mod population;
 
-use heldout_core::network::{ContinuousFit, CountFit, Sampling};
+use heldout_core::network::{self, ContinuousFit, CountFit, Sampling, Unit};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::arrays::Output;
+use crate::arrays::{Input2, Output};
 use crate::runtime::{run, to_python};
-use inputs::{Arms, Design, Priors};
-use outputs::{Diagnostics, Forecast, Posterior, StudyScores};
+use inputs::{Design, Part, Priors};
+use outputs::{Check, Deviance, Diagnostics, Draws, Posterior, Summary, UnitScores, converted};
 
 /// The first coefficient that the data do not determine.
 #[pyfunction]
@@ -46,14 +47,23 @@ impl ContinuousNetwork {
         Ok(Posterior::new(py, run(py, threads, |runner| self.0.posterior(runner))?))
     }
 
+    fn log_evidence(&self) -> f64 {
+        self.0.log_evidence()
+    }
+
+    /// Without `arms`, the units are the studies.
     fn leave_out<'py>(
         &self,
         py: Python<'py>,
-        units: Vec<Arms>,
+        arms: Option<Vec<usize>>,
+        tau_sds: Vec<f64>,
         threads: Option<i64>,
     ) -> PyResult<Output<'py, f64>> {
-        let units: Vec<_> = units.into_iter().map(|arms| arms.start..arms.stop).collect();
-        Ok(run(py, threads, |runner| self.0.leave_out(runner, &units))?.into_pyarray(py))
+        let units = match arms {
+            Some(arms) => arms.into_iter().map(Unit::arm).collect(),
+            None => self.0.study_units(),
+        };
+        Ok(run(py, threads, |runner| self.0.leave_out(runner, &units, &tau_sds))?.into_pyarray(py))
     }
 
     fn leave_patients_out<'py>(
@@ -64,9 +74,39 @@ impl ContinuousNetwork {
         Ok(run(py, threads, |runner| self.0.leave_patients_out(runner))?.into_pyarray(py))
     }
 
-    fn forecasts(&self, py: Python<'_>, threads: Option<i64>) -> PyResult<Vec<Forecast>> {
-        let forecasts = run(py, threads, |runner| self.0.forecasts(runner))?;
-        Ok(forecasts.into_iter().map(Forecast::from).collect())
+    fn checks(
+        &self,
+        py: Python<'_>,
+        tau_sds: Vec<f64>,
+        threads: Option<i64>,
+    ) -> PyResult<Vec<Check>> {
+        run(py, threads, |runner| self.0.checks(runner, &tau_sds)).map(converted)
+    }
+
+    fn draws<'py>(
+        &self,
+        py: Python<'py>,
+        count: usize,
+        study: Option<usize>,
+        seed: u64,
+        threads: Option<i64>,
+    ) -> PyResult<Draws<'py>> {
+        Ok(Draws::new(py, run(py, threads, |runner| self.0.draws(runner, count, study, seed))?))
+    }
+
+    fn combinations(
+        &self,
+        py: Python<'_>,
+        rows: Input2<'_, f64>,
+        in_new_study: bool,
+        threads: Option<i64>,
+    ) -> PyResult<Vec<Summary>> {
+        let rows = rows.as_slice()?;
+        run(py, threads, |runner| self.0.combinations(runner, rows, in_new_study)).map(converted)
+    }
+
+    fn deviance(&self, py: Python<'_>, threads: Option<i64>) -> PyResult<Vec<Deviance>> {
+        run(py, threads, |runner| self.0.deviance(runner)).map(converted)
     }
 }
 
@@ -77,42 +117,89 @@ struct CountNetwork(CountFit);
 impl CountNetwork {
     /// The design's `y` holds the events.
     #[new]
-    #[pyo3(signature = (design, priors, *, family, n_draws, seed, threads))]
+    #[pyo3(signature = (design, priors, *, link, n_draws, seed, threads))]
     fn new(
         py: Python<'_>,
         design: Design<'_>,
         priors: Priors,
-        family: &str,
+        link: &str,
         n_draws: usize,
         seed: u64,
         threads: Option<i64>,
     ) -> PyResult<Self> {
-        let counts = design.into_counts(family.parse().map_err(to_python)?)?;
+        let counts = design.into_counts(link.parse().map_err(to_python)?)?;
         let sampling = Sampling { n_draws, seed };
         run(py, threads, |runner| CountFit::new(runner, counts, priors.into(), sampling)).map(Self)
     }
 
     fn posterior<'py>(&self, py: Python<'py>, threads: Option<i64>) -> PyResult<Posterior<'py>> {
-        Ok(Posterior::new(py, run(py, threads, |_| Ok(self.0.posterior()))?))
+        Ok(Posterior::new(py, run(py, threads, |runner| self.0.posterior(runner))?))
     }
 
     fn diagnostics(&self) -> Diagnostics {
         self.0.diagnostics().into()
     }
 
-    fn leave_out<'py>(&self, py: Python<'py>, threads: Option<i64>) -> PyResult<StudyScores<'py>> {
-        Ok(StudyScores::new(py, &run(py, threads, |runner| self.0.leave_out(runner))?))
+    fn leave_out<'py>(
+        &self,
+        py: Python<'py>,
+        units: Vec<Vec<Part>>,
+        threads: Option<i64>,
+    ) -> PyResult<UnitScores<'py>> {
+        let units: Vec<Vec<network::Part>> = units.into_iter().map(converted).collect();
+        Ok(UnitScores::new(py, &run(py, threads, |runner| self.0.leave_out(runner, &units))?))
     }
 
-    fn forecasts(&self, py: Python<'_>, threads: Option<i64>) -> PyResult<Vec<Forecast>> {
-        let terms = run(py, threads, |runner| self.0.leave_out(runner))?.terms;
-        let forecasts = terms.into_iter().flatten().flat_map(|term| term.forecasts);
-        Ok(forecasts.map(Forecast::from).collect())
+    fn leave_patients_out<'py>(
+        &self,
+        py: Python<'py>,
+        study: usize,
+        position: usize,
+        threads: Option<i64>,
+    ) -> PyResult<UnitScores<'py>> {
+        let scores = run(py, threads, |runner| self.0.leave_patients_out(runner, study, position))?;
+        Ok(UnitScores::new(py, &scores))
+    }
+
+    fn checks(
+        &self,
+        py: Python<'_>,
+        studies: Vec<usize>,
+        threads: Option<i64>,
+    ) -> PyResult<Vec<Check>> {
+        let checks = run(py, threads, |runner| self.0.checks(runner, &studies))?;
+        Ok(converted(studies.into_iter().zip(checks)))
+    }
+
+    fn draws<'py>(
+        &self,
+        py: Python<'py>,
+        count: usize,
+        study: Option<usize>,
+        threads: Option<i64>,
+    ) -> PyResult<Draws<'py>> {
+        Ok(Draws::new(py, run(py, threads, |runner| self.0.draws(runner, count, study))?))
+    }
+
+    fn combinations(
+        &self,
+        py: Python<'_>,
+        rows: Input2<'_, f64>,
+        in_new_study: bool,
+        threads: Option<i64>,
+    ) -> PyResult<Vec<Summary>> {
+        let rows = rows.as_slice()?;
+        run(py, threads, |runner| self.0.combinations(runner, rows, in_new_study)).map(converted)
+    }
+
+    fn deviance(&self, py: Python<'_>, threads: Option<i64>) -> PyResult<Vec<Deviance>> {
+        run(py, threads, |runner| self.0.deviance(runner)).map(converted)
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<ContinuousNetwork>()?;
     module.add_class::<CountNetwork>()?;
+    population::register(module)?;
     module.add_function(wrap_pyfunction!(unidentified_coefficient, module)?)
 }

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use crate::arrays::Output;
 
 #[derive(IntoPyObject)]
-struct Summary {
+pub struct Summary {
     mean: f64,
     sd: f64,
     lower: f64,
@@ -42,17 +42,58 @@ impl<'py> Posterior<'py> {
 }
 
 #[derive(IntoPyObject)]
-pub struct Forecast {
-    arm: usize,
-    observed: f64,
-    mean: f64,
-    sd: f64,
+pub struct Draws<'py> {
+    coefficients: Output<'py, f64>,
+    tau: Output<'py, f64>,
+    sigma: Output<'py, f64>,
+    level: Output<'py, f64>,
 }
 
-impl From<network::Forecast> for Forecast {
-    fn from(network::Forecast { arm, observed, mean, sd }: network::Forecast) -> Self {
-        Self { arm, observed, mean, sd }
+impl<'py> Draws<'py> {
+    pub fn new(py: Python<'py>, draws: network::Draws) -> Self {
+        let network::Draws { coefficients, tau, sigma, level } = draws;
+        let [coefficients, tau, sigma, level] =
+            [coefficients, tau, sigma, level].map(|values| values.into_pyarray(py));
+        Self { coefficients, tau, sigma, level }
     }
+}
+
+#[derive(IntoPyObject)]
+pub struct Check {
+    study: usize,
+    /// The observed value, and the predictive mean and SD.
+    forecasts: Vec<(f64, f64, f64)>,
+    below: Vec<f64>,
+    shifts: Vec<f64>,
+    pareto_k: f64,
+}
+
+impl From<(usize, network::Check)> for Check {
+    fn from((study, check): (usize, network::Check)) -> Self {
+        let network::Check { forecasts, below, shifts, pareto_k } = check;
+        let forecasts = forecasts.iter().map(|own| (own.observed, own.mean, own.sd)).collect();
+        Self { study, forecasts, below, shifts, pareto_k }
+    }
+}
+
+#[derive(IntoPyObject)]
+pub struct Deviance {
+    mean: f64,
+    at_mean: f64,
+    n_data: usize,
+}
+
+impl From<network::Deviance> for Deviance {
+    fn from(network::Deviance { mean, at_mean, n_data }: network::Deviance) -> Self {
+        Self { mean, at_mean, n_data }
+    }
+}
+
+/// Each item, as what goes back to Python.
+pub fn converted<From, To: std::convert::From<From>>(
+    items: impl IntoIterator<Item = From>,
+) -> Vec<To> {
+    items.into_iter().map(To::from).collect()
 }
 
 #[derive(IntoPyObject)]
@@ -68,34 +109,26 @@ impl From<network::Diagnostics> for Diagnostics {
     }
 }
 
-/// Each array has an entry per study, which is NaN or false where it is not estimable.
+/// Each array has an entry per unit.
 #[derive(IntoPyObject)]
-pub struct StudyScores<'py> {
+pub struct UnitScores<'py> {
     elpd: Output<'py, f64>,
     mcse: Output<'py, f64>,
     pareto_k: Output<'py, f64>,
     n_eff: Output<'py, f64>,
-    estimable: Output<'py, bool>,
     refitted: Output<'py, bool>,
     total_mcse: f64,
 }
 
-impl<'py> StudyScores<'py> {
+impl<'py> UnitScores<'py> {
     pub fn new(py: Python<'py>, scores: &network::CountScores) -> Self {
-        let terms = || scores.terms.iter().map(Option::as_ref);
-        let numbers = |field: fn(&network::CountTerm) -> f64| {
-            PyArray1::from_iter(py, terms().map(|term| term.map_or(f64::NAN, field)))
-        };
-        let flags = |field: fn(&network::CountTerm) -> bool| {
-            PyArray1::from_iter(py, terms().map(|term| term.is_some_and(field)))
-        };
+        let terms = || scores.terms.iter();
         Self {
-            elpd: numbers(|term| term.elpd),
-            mcse: numbers(|term| term.mcse),
-            pareto_k: numbers(|term| term.pareto_k),
-            n_eff: numbers(|term| term.n_eff),
-            estimable: flags(|_| true),
-            refitted: flags(|term| term.refitted),
+            elpd: PyArray1::from_iter(py, terms().map(|term| term.elpd)),
+            mcse: PyArray1::from_iter(py, terms().map(|term| term.mcse)),
+            pareto_k: PyArray1::from_iter(py, terms().map(|term| term.pareto_k)),
+            n_eff: PyArray1::from_iter(py, terms().map(|term| term.n_eff)),
+            refitted: PyArray1::from_iter(py, terms().map(|term| term.refitted)),
             total_mcse: scores.mcse,
         }
     }

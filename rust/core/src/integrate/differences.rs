@@ -5,15 +5,14 @@
 //! second derivatives. Steps along each coordinate and each pair of them give all of H.
 
 use super::density::Expansion;
-use crate::math::simd::add_scaled;
 
 /// Noisy values can imply a correlation past 1, and so a precision that is not positive definite.
 const MAX_CORRELATION: f64 = 0.999;
 
 /// One linear combination of the parameters, on which a term depends.
 pub struct Coordinate<'a> {
-    /// Its row of A.
-    pub row: &'a [f64],
+    /// The entries of its row of A that are not zero, each with its parameter.
+    pub row: &'a [(usize, f64)],
     /// Wide enough for the term's bend to stand above its rounding or quadrature error.
     pub step: f64,
 }
@@ -30,12 +29,15 @@ pub fn add_term(
     sum.value += stencil.centre();
     for (a, first) in coordinates.iter().enumerate() {
         let [forwards, backwards] = stencil.along(a, a);
-        add_scaled(&mut sum.gradient, (forwards - backwards) / (2.0 * first.step), first.row);
+        for &(at, x) in first.row {
+            sum.gradient[at] += x * (forwards - backwards) / (2.0 * first.step);
+        }
         for (b, second) in coordinates.iter().enumerate() {
-            let bend = stencil.mixed_bend(a, b);
-            for (column, &x) in second.row.iter().enumerate().filter(|(_, x)| **x != 0.0) {
-                let factor = x * bend / (first.step * second.step);
-                add_scaled(sum.precision.col_as_slice_mut(column), factor, first.row);
+            let bend = stencil.mixed_bend(a, b) / (first.step * second.step);
+            for &(column, x) in second.row {
+                for &(row, y) in first.row {
+                    sum.precision[(row, column)] += x * y * bend;
+                }
             }
         }
     }
@@ -57,7 +59,7 @@ impl Stencil {
         let n_points = 1 + count * (count + 1);
         let mut columns = Vec::with_capacity(count);
         for (own, Coordinate { row, step }) in coordinates.iter().enumerate() {
-            let centre: f64 = row.iter().zip(point).map(|(a, x)| a * x).sum();
+            let centre: f64 = row.iter().map(|&(at, x)| x * point[at]).sum();
             let mut column = vec![centre; n_points];
             for other in 0..count {
                 let forwards = Self::position(own, other);
@@ -114,8 +116,8 @@ mod tests {
     fn a_quadratic_term_is_differentiated_exactly() {
         // g(u, v) = -(u^2 + u v + 1.5 v^2), at u = x0 - x2 = -2 and v = 2 x1 + x2 = 7.
         let coordinates = [
-            Coordinate { row: &[1.0, 0.0, -1.0], step: 0.5 },
-            Coordinate { row: &[0.0, 2.0, 1.0], step: 0.125 },
+            Coordinate { row: &[(0, 1.0), (2, -1.0)], step: 0.5 },
+            Coordinate { row: &[(1, 2.0), (2, 1.0)], step: 0.125 },
         ];
         let mut sum = Expansion { value: 0.0, gradient: vec![0.0; 3], precision: Mat::zeros(3, 3) };
         add_term(&mut sum, &[1.0, 2.0, 3.0], &coordinates, |columns, values| {

@@ -1,9 +1,9 @@
 //! Integrals over parameters.
 
 pub mod adaptive;
-pub mod chebyshev;
 #[cfg(test)]
 mod closed_forms;
+pub mod curve;
 pub mod density;
 pub mod differences;
 pub mod laplace;

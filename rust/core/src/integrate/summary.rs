@@ -79,7 +79,7 @@ impl Summary {
     }
 
     pub(crate) fn of_points(mut points: Vec<Weighted>) -> Self {
-        points.sort_by(|a, b| a.value.total_cmp(&b.value));
+        points.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
         let total: f64 = points.iter().map(|point| point.weight).sum();
         let mixture = Mixture::of(points.iter().map(|point| Component {
             weight: point.weight / total,
@@ -95,6 +95,20 @@ impl Summary {
         axis.is_unknown()
             .then(|| Self::of_points(Marginal { axis, masses: lattice.marginal(number) }.points()))
     }
+}
+
+/// How many of `count` equal draws each weight gets, by systematic resampling. The weights sum to 1.
+pub(crate) fn whole_shares(weights: impl Iterator<Item = f64>, count: usize) -> Vec<usize> {
+    let (mut mass, mut given) = (0.0, 0);
+    let mut shares = Vec::from_iter(weights.map(|weight| {
+        mass += weight;
+        let so_far = ((mass * count as f64).round() as usize).min(count);
+        so_far - std::mem::replace(&mut given, so_far)
+    }));
+    if let Some(last) = shares.iter_mut().rfind(|share| **share > 0) {
+        *last += count - given;
+    }
+    shares
 }
 
 fn quantile_of_normals(parts: &[Component], probability: f64, mut low: f64, mut high: f64) -> f64 {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::Unit;
+use super::rows::Row;
 use crate::{Result, invalid};
 
 /// The arms of every study, numbered study after study with each baseline arm first.
@@ -25,9 +27,24 @@ impl Layout {
         Ok(Self { ends, design, n_parameters })
     }
 
-    /// For each study, the arms that leave-study-out holds out: all but its baseline arm.
-    pub fn study_units(&self) -> Vec<Range<usize>> {
-        (0..self.n_studies()).map(|study| self.non_baseline_arms(study)).collect()
+    /// For each study, the unit that holds it out: all but its baseline arm's mean, which says
+    /// nothing of the others under a vague prior.
+    pub fn study_units(&self) -> Vec<Unit> {
+        let unit = |study| Unit { means: self.non_baseline_arms(study), spreads: self.arms(study) };
+        (0..self.n_studies()).map(unit).collect()
+    }
+
+    /// A study's rows, minus their mean.
+    pub(super) fn centred_rows(&self, study: usize) -> Vec<Row> {
+        let (arms, first) = (self.arms(study), self.row(self.baseline_arm(study)));
+        // Taken from the first row, so that a column that is constant leaves exact zeros.
+        let from_first = |arm: usize, at: usize| self.row(arm)[at] - first[at];
+        let mean =
+            |at| arms.clone().map(|arm| from_first(arm, at)).sum::<f64>() / arms.len() as f64;
+        let means = Vec::from_iter((0..self.n_parameters).map(mean));
+        let centred =
+            |arm| (0..self.n_parameters).map(|at| from_first(arm, at) - means[at]).collect();
+        arms.clone().map(|arm| Row::new(centred(arm))).collect()
     }
 
     pub(super) fn n_studies(&self) -> usize {
@@ -62,10 +79,13 @@ impl Layout {
         arm == self.baseline_arm(self.study_of(arm))
     }
 
-    /// Whether these arms can be held out: one arm, or all the non-baseline arms of a study.
-    pub(super) fn is_unit(&self, arms: &Range<usize>) -> bool {
-        arms.start < self.n_arms()
-            && (arms.len() == 1 || *arms == self.non_baseline_arms(self.study_of(arms.start)))
+    /// Whether it is one arm or one study.
+    pub(super) fn is_unit(&self, unit: &Unit) -> bool {
+        let Unit { means, spreads } = unit;
+        let study = self.study_of(means.start);
+        means.start < self.n_arms()
+            && (means.len() == 1 && spreads == means
+                || (means, spreads) == (&self.non_baseline_arms(study), &self.arms(study)))
     }
 
     pub(super) fn row(&self, arm: usize) -> &[f64] {

@@ -7,7 +7,7 @@
 //! | Outcome | Data | Fit |
 //! |---|---|---|
 //! | Continuous | [`Means`], with any [`Patients`] | [`ContinuousFit`] |
-//! | Binomial or Poisson | [`Counts`] | [`CountFit`] |
+//! | Binomial or Poisson | [`Counts`], with any [`Members`] and contrasts | [`CountFit`] |
 //!
 //! ```
 //! use heldout_core::Runner;
@@ -15,7 +15,8 @@
 //!
 //! // Two trials of one treatment against a control.
 //! let layout = Layout::new(vec![2, 4], vec![0.0, 1.0, 0.0, 1.0])?;
-//! let reported = Reported { covariance: vec![0.04, 0.0, 0.0, 0.04], has_level: true };
+//! let covariance = vec![0.04, 0.0, 0.0, 0.04];
+//! let reported = Reported { covariance, n_patients: Vec::new(), has_level: true };
 //! let means = Means::new(layout, vec![0.0, 0.5, 1.0, 1.7], vec![reported; 2], Vec::new())?;
 //! let priors = Priors {
 //!     baseline_mean: 0.0,
@@ -31,18 +32,23 @@
 //! ```
 
 mod continuous;
+mod contrasts;
 mod counts;
 mod layout;
 mod linear;
 mod priors;
 mod results;
+mod rows;
 
 pub use continuous::ContinuousFit;
-pub use counts::{CountFamily, CountFit, CountScores, CountTerm, Counts, Diagnostics, Sampling};
+pub use counts::{
+    Column, CountFit, CountScores, CountTerm, Counted, Counts, Diagnostics, Link, Marginal,
+    Members, Part, Sampling, integration_points, latent_correlation, mean_response,
+};
 pub use layout::Layout;
-pub use linear::{Covariate, Means, Patients, Reported};
+pub use linear::{Covariate, Means, Patients, Reported, Unit};
 pub use priors::Priors;
-pub use results::{Forecast, Posterior};
+pub use results::{Check, Deviance, Draws, Forecast, Posterior};
 
 pub use crate::integrate::lattice::Spread;
 pub use crate::integrate::summary::Summary;

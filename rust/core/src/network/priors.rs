@@ -8,7 +8,7 @@ use crate::{Error, invalid};
 pub struct Priors {
     /// The mean of the normal prior on each study's baseline.
     pub baseline_mean: f64,
-    /// The SD of that prior.
+    /// The SD of that prior. For counts it may be infinite.
     pub baseline_sd: f64,
     /// The SD of each coefficient's normal prior, around zero.
     pub coefficient_sds: Vec<f64>,

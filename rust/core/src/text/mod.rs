@@ -5,4 +5,4 @@ mod number;
 pub mod stan_csv;
 pub mod table;
 
-pub use missing::is_missing_name;
+pub use missing::{is_missing_name, is_missing_number};

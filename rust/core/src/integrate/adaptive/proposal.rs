@@ -47,7 +47,7 @@ pub(super) struct Draws<const N: usize> {
     pub points: Points<N>,
     /// Parameters x draws, in standard coordinates.
     pub standard: Mat<f64>,
-    /// log (the scales' prior / the proposal), without the t's normalising constant.
+    /// log (the scales' prior / the proposal)
     pub log_ratios: Vec<f64>,
 }
 
@@ -92,7 +92,7 @@ impl<const N: usize> Proposal<N> {
         for (node, stratum) in self.strata.iter().enumerate() {
             runner.check_interrupt()?;
             let mut rng = random::stream(seed, first_stream | node as u64);
-            let log_constant = self.log_constant(node, shape);
+            let log_constant = self.log_constant(node, shape) + student.log_peak();
             for pair in stratum.points.clone().step_by(2) {
                 let Deviation { values, log_kernel } = student.deviation(&mut rng);
                 for (draw, sign) in [(pair, 1.0), (pair + 1, -1.0)] {
@@ -187,6 +187,14 @@ impl<'a> Student<'a> {
         let freedom = BASE_FREEDOM + shape.centre.len() as f64;
         let mixing = ChiSquared::new(freedom).map_err(|error| invalid!("{error}"))?;
         Ok(Self { root: &shape.root, freedom, mixing })
+    }
+
+    /// The log density at zero, for an identity scale.
+    fn log_peak(&self) -> f64 {
+        let (half_q, half_freedom) = (self.root.ncols() as f64 / 2.0, self.freedom / 2.0);
+        libm::lgamma(half_freedom + half_q)
+            - libm::lgamma(half_freedom)
+            - half_q * (self.freedom * std::f64::consts::PI).ln()
     }
 
     fn deviation(&self, rng: &mut impl Rng) -> Deviation {

@@ -7,10 +7,11 @@ use super::proposal::{Draws, Shape};
 use crate::importance::psis::{Kernel, Smoothed, standard_log_weights};
 use crate::integrate::density::{Failure, LogDensity, Points, Stratum};
 use crate::integrate::lattice::Lattice;
-use crate::integrate::summary::{Summary, Weighted};
+use crate::integrate::summary::{Summary, Weighted, whole_shares};
 use crate::math::linalg;
 use crate::math::simd::log_sum_exp;
 use crate::math::total::sum_and_se;
+use crate::runtime::memory::require_room;
 use crate::{Result, Runner};
 
 /// With few effective draws a covariance is mostly noise. In adapting, Laplace's own therefore
@@ -25,8 +26,7 @@ pub struct Sample<const N: usize> {
     pub weights: Vec<f64>,
     pub pareto_k: f64,
     pub n_eff: f64,
-    /// The log of the density's integral, times the normalising constant of a standard t and
-    /// without the lattice's constants. Those cancel between two samples of as many parameters.
+    /// The log of the density's integral, without the constants of the lattice's priors.
     pub log_evidence: f64,
     /// log (proposal / target), which PSIS takes as it takes a log-likelihood.
     pub(super) negative_log_ratios: Vec<f64>,
@@ -76,8 +76,8 @@ impl<const N: usize> Sample<N> {
         self.covariance_of(self.points.values.transpose(), &self.mean())
     }
 
-    pub fn summary_of_parameter(&self, parameter: usize) -> Summary {
-        let values = self.points.values.col_as_slice(parameter);
+    /// `values` has one for each draw.
+    pub fn summary_of(&self, values: &[f64]) -> Summary {
         let weighted = values.iter().zip(&self.weights);
         let points = weighted.map(|(&value, &weight)| Weighted { value, weight }).collect();
         self.with_mcse(Summary::of_points(points), values)
@@ -91,6 +91,34 @@ impl<const N: usize> Sample<N> {
             node.log_mass = self.weights[stratum.points.clone()].iter().sum::<f64>().ln();
         }
         Some(self.with_mcse(Summary::of_axis(&lattice, axis)?, &self.points.scale(axis)))
+    }
+
+    /// `count` equally weighted points, from `weights` on these that sum to 1.
+    pub fn resampled(&self, weights: &[f64], count: usize) -> Result<Points<N>> {
+        let (values, shares) = (&self.points.values, whole_shares(weights.iter().copied(), count));
+        require_room(count.saturating_mul(values.ncols() + 1))?;
+        let (mut chosen, mut strata) = (Vec::with_capacity(count), Vec::new());
+        for stratum in &self.points.strata {
+            let start = chosen.len();
+            for draw in stratum.points.clone() {
+                chosen.extend(std::iter::repeat_n(draw, shares[draw]));
+            }
+            if chosen.len() > start {
+                strata.push(Stratum { scales: stratum.scales, points: start..chosen.len() });
+            }
+        }
+        let values = Mat::from_fn(count, values.ncols(), |at, column| values[(chosen[at], column)]);
+        Ok(Points { values, strata })
+    }
+
+    /// One scale of some resampled points, spread over the cells that their nodes stand for.
+    pub fn spread_scale(&self, axis: usize, points: &Points<N>) -> Vec<f64> {
+        let of_stratum = |stratum: &Stratum<N>| {
+            let node = self.lattice.nodes.iter().find(|node| node.scales == stratum.scales);
+            let index = node.map_or(0, |node| node.index[axis]);
+            self.lattice.axes[axis].around_node(index, stratum.points.len())
+        };
+        points.strata.iter().flat_map(of_stratum).collect()
     }
 
     /// The Monte Carlo SE of the log evidence.

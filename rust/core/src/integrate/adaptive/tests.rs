@@ -12,20 +12,12 @@ fn plan(start: &[f64]) -> Plan<'_, 0> {
     Plan { axes: [], first_node: [], start, n_draws: 8000, seed: 1, number: 0 }
 }
 
-/// The log of the density's integral, with the t's normalising constant taken out.
-fn log_integral<const N: usize>(sample: &Sample<N>) -> f64 {
-    let q = sample.points.values.ncols() as f64;
-    let freedom = 5.0 + q;
-    let log_gammas = libm::lgamma(0.5 * (freedom + q)) - libm::lgamma(0.5 * freedom);
-    sample.log_evidence - (log_gammas - 0.5 * q * (freedom * PI).ln())
-}
-
 #[test]
 fn a_normal_has_its_integral_and_moments() {
     let drawn = sample(&Runner::default(), &Gaussian::CORRELATED, plan(&[0.0; 2])).unwrap();
     assert!(is_good(&drawn));
     let exact = (2.0 * PI).ln() - 0.5 * 5_f64.ln();
-    assert_close(log_integral(&drawn), exact, SES * drawn.evidence_error());
+    assert_close(drawn.log_evidence, exact, SES * drawn.evidence_error());
     // Antithetic pairs cancel in the mean, but for smoothing, which splits their ties.
     assert_close(drawn.mean()[1], -20.0, 1e-4);
     // The SE of a covariance from 4000 pairs is about 0.01.
@@ -42,9 +34,9 @@ fn adapting_mends_the_proposal_for_a_skewed_density() {
     let adapted = sample(&runner, &density, plan(&start)).unwrap();
     assert!(!is_good(&first));
     assert!(adapted.n_eff > 1.5 * first.n_eff, "{} from {}", adapted.n_eff, first.n_eff);
-    assert_close(log_integral(&adapted), 0.0, SES * adapted.evidence_error());
+    assert_close(adapted.log_evidence, 0.0, SES * adapted.evidence_error());
     // The mean is digamma(1), which is minus Euler's constant.
-    let summary = adapted.summary_of_parameter(0);
+    let summary = adapted.summary_of(adapted.points.values.col_as_slice(0));
     assert_close(summary.mean, -0.577_215_665, SES * summary.mcse);
 }
 
@@ -53,7 +45,7 @@ fn a_scale_that_the_density_ignores_keeps_its_prior() {
     let axes = [Axis::around(Spread::HalfNormal(2.0), 1.0)];
     let plan = Plan { axes, first_node: [0], start: &[1.0], n_draws: 8000, seed: 1, number: 0 };
     let drawn = sample(&Runner::default(), &Funnel, plan).unwrap();
-    assert_close(log_integral(&drawn), 0.5 * (0.5 * PI).ln(), SES * drawn.evidence_error());
+    assert_close(drawn.log_evidence, 0.5 * (0.5 * PI).ln(), SES * drawn.evidence_error());
     let scale = drawn.summary_of_scale(0).unwrap();
     assert_close(scale.mean, 2.0 * (2.0 / PI).sqrt(), SES * scale.mcse);
 }
@@ -75,7 +67,7 @@ fn the_reported_error_is_the_spread_over_independent_samples() {
     let squared_z = |number: u32| {
         let drawn = sample(&runner, &density, Plan { n_draws: 1000, number, ..plan(&[0.0]) });
         let drawn = drawn.unwrap();
-        ((log_integral(&drawn) - 2_f64.ln()) / drawn.evidence_error()).powi(2)
+        ((drawn.log_evidence - 2_f64.ln()) / drawn.evidence_error()).powi(2)
     };
     // The mean of 200 chi-squared variables has an SD of 0.1.
     assert_close((0..200).map(squared_z).sum::<f64>() / 200.0, 1.0, SES * 0.1);

@@ -14,6 +14,8 @@ pub enum Spread {
     Known(f64),
     /// It is the absolute value of a normal with mean zero and this SD.
     HalfNormal(f64),
+    /// Its log is normal, with this mean and SD.
+    LogNormal(f64, f64),
 }
 
 /// How a value follows from u, in which nodes are evenly spaced.
@@ -43,6 +45,7 @@ impl Axis {
         let unit = match spread {
             Spread::HalfNormal(sd) => resolution.min(sd),
             Spread::Known(_) => resolution,
+            Spread::LogNormal(mean, _) => return Self::around(spread, mean.exp()),
         };
         Self { spread, map: Map::Sinh, unit, step: FIRST_STEP, tolerance: HALF_LATTICE_ERROR }
     }
@@ -76,6 +79,12 @@ impl Axis {
         }
     }
 
+    /// `count` values, spread evenly over the cell that a node stands for.
+    pub fn around_node(&self, index: i64, count: usize) -> impl Iterator<Item = f64> {
+        let position = move |at: usize| index as f64 + (at as f64 + 0.5) / count as f64 - 0.5;
+        (0..count).map(move |at| self.value(position(at)).abs())
+    }
+
     /// Whether a lattice may spread to this node.
     pub(super) fn reaches(&self, index: i64) -> bool {
         self.is_unknown() && (index >= 0 || !self.is_folded())
@@ -97,6 +106,9 @@ impl Axis {
         match self.spread {
             Spread::Known(_) => 0.0,
             Spread::HalfNormal(sd) => (width / sd).ln() - 0.5 * (value / sd).powi(2),
+            Spread::LogNormal(mean, sd) => {
+                (width / (value * sd)).ln() - 0.5 * ((value.ln() - mean) / sd).powi(2)
+            }
         }
     }
 }

@@ -6,6 +6,7 @@
 //! curvature at the mode, and the likelihood's own features, which are about one unit of the link
 //! scale wide.
 
+mod draw;
 mod effect;
 pub mod family;
 pub(crate) mod group;
@@ -13,6 +14,7 @@ mod shortcut;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use draw::draw_from;
 pub use effect::Effect;
 pub use shortcut::Shortcut;
 

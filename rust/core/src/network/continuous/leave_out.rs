@@ -1,23 +1,32 @@
-//! Leave-out densities and forecasts for a continuous outcome.
+//! Leave-out densities for a continuous outcome.
 //!
 //! Every density is a ratio of two evidences, so tau and sigma are reweighted for each unit.
 //! Holding out an arm drops its patients too, but scores only their mean: the ratio is that of the
 //! evidence without the patients' spread to the evidence without the arm.
 
-use std::ops::Range;
-
-use super::{ContinuousFit, Lattice, Node};
-use crate::integrate::summary::{Component, Mixture};
-use crate::network::Forecast;
-use crate::network::linear::{Anchored, Part, Setting, Solved, by_anchor};
+use super::{ContinuousFit, Lattice, Node, TAU};
+use crate::integrate::lattice::Spread;
+use crate::network::linear::{Anchored, Part, Setting, Solved, Unit, by_anchor};
 use crate::{Result, Runner, invalid};
 
 /// The log evidences of a network without each of some units.
-struct Evidences {
+pub(super) struct Evidences {
     /// The positions, in the caller's list, of the units that are estimable.
-    numbers: Vec<usize>,
+    pub numbers: Vec<usize>,
     /// Its integrals are the whole evidence, and then two for each of those units.
-    lattice: Lattice,
+    pub lattice: Lattice,
+    priors: Vec<OwnPrior>,
+}
+
+/// The SDs of the half-normal priors on tau: the fit's, and that for one held-out unit.
+#[derive(Clone, Copy)]
+struct OwnPrior(Option<(f64, f64)>);
+
+impl OwnPrior {
+    fn log_ratio(self, node: &Node) -> f64 {
+        let tau = node.scales[TAU];
+        self.0.map_or(0.0, |(fit, own)| 0.5 * ((tau / fit).powi(2) - (tau / own).powi(2)))
+    }
 }
 
 impl Evidences {
@@ -26,16 +35,23 @@ impl Evidences {
         self.lattice.log_integrals[1 + 2 * at]
     }
 
-    fn without_unit(&self, at: usize) -> f64 {
+    pub fn without_unit(&self, at: usize) -> f64 {
         self.lattice.log_integrals[2 + 2 * at]
+    }
+
+    /// Of the unit's own prior on tau to the fit's, up to a constant.
+    pub fn log_prior_ratio(&self, at: usize, node: &Node) -> f64 {
+        self.priors[at].log_ratio(node)
     }
 }
 
 impl ContinuousFit {
-    /// The log density of each unit's arm means given all other data; NaN where not estimable. A
-    /// unit is one arm, or all the non-baseline arms of a study.
-    pub fn leave_out(&self, runner: &Runner, units: &[Range<usize>]) -> Result<Vec<f64>> {
-        let evidences = self.evidences(runner, units)?;
+    /// The log density of each unit's arm means given all other data; NaN where not estimable.
+    ///
+    /// If the half-normal prior on tau was scaled to the data, `tau_sds` has its SD without each
+    /// study, so that no unit helps to set the prior that predicts it. Otherwise it is empty.
+    pub fn leave_out(&self, runner: &Runner, units: &[Unit], tau_sds: &[f64]) -> Result<Vec<f64>> {
+        let evidences = self.evidences(runner, units, tau_sds)?;
         let mut densities = vec![f64::NAN; units.len()];
         for (at, &number) in evidences.numbers.iter().enumerate() {
             densities[number] = evidences.without_spread(at) - evidences.without_unit(at);
@@ -68,44 +84,40 @@ impl ContinuousFit {
         Ok(densities)
     }
 
-    /// The leave-study-out forecast for each non-baseline arm of each estimable study.
-    pub fn forecasts(&self, runner: &Runner) -> Result<Vec<Forecast>> {
-        let means = &self.model.means;
-        let studies = means.layout().study_units();
-        let evidences = self.evidences(runner, &studies)?;
-        let units: Vec<_> = evidences.numbers.iter().map(|&study| studies[study].clone()).collect();
-        let at_node = |serial: &Runner, node: &Node, solved: Solved| {
-            held_out_residuals(serial, node, &solved, &units, &evidences)
-        };
-        let by_node = self.model.at_nodes(runner, &evidences.lattice.nodes, at_node)?;
-        let mut forecasts = Vec::new();
-        for (at, arm) in units.into_iter().flatten().enumerate() {
-            let residual = Mixture::of(by_node.iter().map(|residuals| residuals[at]));
-            let observed = means.difference(arm);
-            let mean = observed - residual.mean;
-            forecasts.push(Forecast { arm, observed, mean, sd: residual.sd });
-        }
-        Ok(forecasts)
-    }
-
-    fn evidences(&self, runner: &Runner, units: &[Range<usize>]) -> Result<Evidences> {
-        let means = &self.model.means;
-        if !units.iter().all(|arms| means.layout().is_unit(arms)) {
-            return Err(invalid!(
-                "a unit must be one arm, or all the non-baseline arms of a study"
-            ));
+    pub(super) fn evidences(
+        &self,
+        runner: &Runner,
+        units: &[Unit],
+        tau_sds: &[f64],
+    ) -> Result<Evidences> {
+        let (means, layout) = (&self.model.means, self.model.means.layout());
+        if !units.iter().all(|unit| layout.is_unit(unit)) {
+            return Err(invalid!("a unit must be one arm or one study"));
         }
         let estimable = means.estimable(runner, units)?;
-        let groups = by_anchor(means.layout(), units, |number| estimable[number]);
-        let lattice =
-            self.integrate(runner, 0, |serial, node| self.evidences_at(serial, node, &groups))?;
-        let numbers = groups.into_iter().flat_map(|group| group.numbers).collect();
-        Ok(Evidences { numbers, lattice })
+        let groups = by_anchor(layout, units, |number| estimable[number]);
+        let numbers = Vec::from_iter(groups.iter().flat_map(|group| group.numbers.clone()));
+        let own_prior = |&number: &usize| match (
+            self.model.priors.tau,
+            tau_sds.get(layout.study_of(units[number].means.start)),
+        ) {
+            (Spread::HalfNormal(fit), Some(&own)) => OwnPrior(Some((fit, own))),
+            _ => OwnPrior(None),
+        };
+        let priors = Vec::from_iter(numbers.iter().map(own_prior));
+        let lattice = self.integrate(runner, 0, |serial, node| {
+            let mut values = self.evidences_at(serial, node, &groups)?;
+            for (pair, prior) in values[1..].chunks_mut(2).zip(&priors) {
+                pair.iter_mut().for_each(|value| *value += prior.log_ratio(node));
+            }
+            Ok(values)
+        })?;
+        Ok(Evidences { numbers, lattice, priors })
     }
 
-    /// The integrands of [`Evidences`], at one node.
+    /// The integrands of [`Evidences`] under the fit's own prior, at one node.
     fn evidences_at(&self, runner: &Runner, node: &Node, groups: &[Anchored]) -> Result<Vec<f64>> {
-        let has_patients = |arms: &Range<usize>| self.model.means.patients_of(arms.start).is_some();
+        let has_patients = |unit: &Unit| self.model.means.patients_of(unit.spreads.start).is_some();
         let mut values = Vec::new();
         for Anchored { anchor, units, .. } in groups {
             let solved = self.model.solve(runner, node, *anchor)?;
@@ -116,32 +128,11 @@ impl ContinuousFit {
             let with_patients: Vec<_> = units.iter().filter(|u| has_patients(u)).cloned().collect();
             let mut spreads = solved.leave_out(runner, &with_patients, Part::Spread)?.into_iter();
             let wholes = solved.leave_out(runner, units, Part::Whole)?;
-            for (arms, whole) in units.iter().zip(wholes) {
-                let spread = if has_patients(arms) { spreads.next() } else { None };
+            for (unit, whole) in units.iter().zip(wholes) {
+                let spread = if has_patients(unit) { spreads.next() } else { None };
                 values.extend([evidence - spread.unwrap_or(0.0), evidence - whole]);
             }
         }
         Ok(values)
     }
-}
-
-/// For each arm of each unit, its residual at one node, with the node's mass without that unit.
-fn held_out_residuals(
-    runner: &Runner,
-    node: &Node,
-    solved: &Solved,
-    units: &[Range<usize>],
-    evidences: &Evidences,
-) -> Result<Vec<Component>> {
-    let mut predictions = solved.predict_arms(runner, units)?.into_iter();
-    let densities = solved.leave_out(runner, units, Part::Whole)?;
-    let log_mass = node.log_prior_mass + solved.log_evidence();
-    let mut residuals = Vec::with_capacity(predictions.len());
-    for (at, arms) in units.iter().enumerate() {
-        let weight = (log_mass - densities[at] - evidences.without_unit(at)).exp();
-        for own in predictions.by_ref().take(arms.len()) {
-            residuals.push(Component { weight, mean: own.residual, variance: own.variance });
-        }
-    }
-    Ok(residuals)
 }

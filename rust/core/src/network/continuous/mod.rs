@@ -1,11 +1,14 @@
 //! Networks with a continuous outcome: exact given tau and sigma, which a lattice integrates out.
 
+mod checks;
+mod deviance;
+mod draws;
 mod leave_out;
 mod posterior;
 
 use super::linear::{Setting, Solved};
 use super::priors::spreads_not_integrable;
-use super::{Means, Priors};
+use super::{Means, Priors, Unit};
 use crate::integrate::lattice::{self, Axis, WAVE};
 use crate::runtime::memory::require_room;
 use crate::{Result, Runner, invalid};
@@ -38,7 +41,7 @@ impl ContinuousFit {
         if sigma.is_unknown() && !typical_sigma.is_normal() {
             return Err(invalid!(
                 "the patients' outcomes do not vary within any arm, so sigma cannot be estimated; \
-                 pass sigma"
+                 pass sigma, or if each row is an arm, give the table as arms"
             ));
         }
         let tau = Axis::from_zero(priors.tau, means.smallest_se(typical_sigma));
@@ -49,6 +52,16 @@ impl ContinuousFit {
         let lattice = Lattice::integrate(runner, cells, [tau, sigma], [0, 0], log_evidence)?
             .ok_or_else(spreads_not_integrable)?;
         Ok(Self { model, lattice })
+    }
+
+    /// For [`Self::leave_out`], the unit of each study.
+    pub fn study_units(&self) -> Vec<Unit> {
+        self.model.means.layout().study_units()
+    }
+
+    /// log p(data), up to a constant that depends only on the priors and the patients' spreads.
+    pub fn log_evidence(&self) -> f64 {
+        self.lattice.log_integrals[0]
     }
 
     /// Integrates further functions, from the fit's own steps and peak. `n_patients` is how many

@@ -6,6 +6,7 @@ use crate::integrate::summary::{Component, Summary};
 use crate::math::simd::add_scaled;
 use crate::network::Posterior;
 use crate::network::linear::Solved;
+use crate::network::rows::Row;
 use crate::{Result, Runner};
 
 /// The coefficients' posterior at one node.
@@ -41,6 +42,37 @@ impl ContinuousFit {
             tau: Summary::of_axis(&self.lattice, TAU),
             sigma: Summary::of_axis(&self.lattice, SIGMA),
         })
+    }
+
+    /// Summaries of each of the `rows` times the coefficients. With `in_new_study`, a random effect
+    /// is added.
+    pub fn combinations(
+        &self,
+        runner: &Runner,
+        rows: &[f64],
+        in_new_study: bool,
+    ) -> Result<Vec<Summary>> {
+        let q = self.model.means.layout().n_parameters();
+        let rows = Row::split(rows, q)?;
+        let at_node = |_: &Runner, node: &Node, solved: Solved| {
+            let covariance = solved.model.covariance()?;
+            let of_effect = if in_new_study { node.scales[TAU].powi(2) } else { 0.0 };
+            let part = |row: &Row| {
+                let with_row =
+                    row.entries.iter().map(|&(at, x)| x * row.times(&covariance[at * q..]));
+                let variance = with_row.sum::<f64>().max(0.0) + of_effect;
+                Component {
+                    weight: node.log_mass.exp(),
+                    mean: row.times(solved.model.mean()),
+                    variance,
+                }
+            };
+            Ok(Vec::from_iter(rows.iter().map(part)))
+        };
+        let by_node = self.model.at_nodes(runner, &self.lattice.nodes, at_node)?;
+        let summary =
+            |at: usize| Summary::of_normals(&Vec::from_iter(by_node.iter().map(|parts| parts[at])));
+        Ok((0..rows.len()).map(summary).collect())
     }
 }
 

@@ -1,133 +1,186 @@
-//! The posterior density of the coefficients given tau, for a network of counts.
+//! The posterior density given tau, for a network of counts or for some of its data.
+//!
+//! Its parameters are the coefficients, and then those of each study that has its own among them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use faer::Mat;
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch};
 
-use super::study::{Arm, Study};
-use super::{CountFamily, Counts};
+use super::regression::{self, Regression};
+use super::study::{Intercepts, Study, Trial};
 use crate::integrate::density::{self, Cost, Expansion, Failure, LogDensity, Stratum};
 use crate::integrate::differences::{Coordinate, add_term};
+use crate::integrate::lattice::Spread;
 use crate::math::simd::add_scaled;
+use crate::network::Priors;
 use crate::network::priors::spreads_not_integrable;
-use crate::network::{Layout, Priors};
+use crate::runtime::random;
 use crate::{Error, Result, Runner, invalid};
 
-/// Draws of the coefficients. Their one scale is tau.
+/// Draws of the parameters. Their one scale is tau.
 pub(super) type Points = density::Points<1>;
 pub(super) const TAU: usize = 0;
 
 /// Studies whose log-likelihoods are held at once: enough to keep every thread busy.
 pub(super) const STUDY_BATCH: usize = 64;
 /// The work of one study's likelihood at one draw, in a runner's cells.
-pub(super) const CELLS_PER_DRAW: usize = 100;
-/// The same for its derivatives at every step towards a mode.
+pub(super) const CELLS_PER_DRAW: usize = 10;
+/// The same for its tables, and its derivatives at every step towards a mode.
 const CELLS_PER_MODE: usize = 20_000;
 /// Differences step this many SDs of a contrast, so that the quadrature's error does not show.
 const STEP_IN_SDS: f64 = 0.25;
 
-/// The likelihood of each study, and the priors.
-pub(super) struct Model {
-    pub layout: Layout,
-    pub priors: Priors,
-    family: CountFamily,
-    arms: Vec<Arm>,
+/// A study in a density.
+#[derive(Clone)]
+pub(super) struct Member {
+    /// In the network.
+    pub number: usize,
+    pub study: Arc<Study>,
+    /// Where its own parameters are. Empty if they are integrated out.
+    pub own: Range<usize>,
 }
 
-impl Model {
-    pub fn new(counts: Counts, priors: Priors) -> Result<Self> {
-        let Counts { layout, family, events, sizes } = counts;
-        if priors.coefficient_sds.len() != layout.n_parameters() {
-            return Err(invalid!("the priors need one SD for each column of the design"));
-        }
-        let arm = |(events, size)| Arm::new(family, events, size, priors.baseline_mean);
-        let arms = events.into_iter().zip(sizes).map(arm).collect();
-        Ok(Self { layout, priors, family, arms })
+impl Member {
+    pub fn regression(&self) -> Option<Regression<'_>> {
+        let Study::Regression(trial) = &*self.study else { return None };
+        Some(Regression { trial, first: self.own.start, n_effects: self.own.len() - 1 })
     }
 
-    pub fn study(&self, number: usize) -> Study<'_> {
-        let arms = &self.arms[self.layout.arms(number)];
-        Study { family: self.family, arms, baseline_sd: self.priors.baseline_sd }
-    }
-
-    /// One study's log-likelihood under each draw.
-    pub fn log_lik(&self, level: Level, number: usize, points: &Points) -> Vec<f64> {
+    /// Its term of the log density, under each draw.
+    pub fn log_lik(&self, level: Level, points: &Points) -> Vec<f64> {
         let mut values = vec![0.0; points.len()];
+        if let Some(study) = self.regression() {
+            let intercepts = self.intercepts(level, points, 0);
+            dispatch!(level, simd => {
+                regression::log_density(simd, study, &points.values, &intercepts, &mut values);
+            });
+            return values;
+        }
         for Stratum { scales, points: draws } in &points.strata {
-            let arms = self.layout.non_baseline_arms(number);
-            let contrasts: Vec<_> =
-                arms.map(|arm| self.contrast(arm, points, draws.clone())).collect();
-            let output = &mut values[draws.clone()];
-            self.study(number).log_lik_at_many(level, scales[TAU], &contrasts, output);
+            let fitted = self.fitted(points, draws.clone());
+            self.log_lik_given(level, scales[TAU], &fitted, &mut values[draws.clone()]);
         }
         values
     }
 
-    /// x . beta for one arm, under some of the draws.
-    pub fn contrast(&self, arm: usize, points: &Points, draws: Range<usize>) -> Vec<f64> {
-        let mut values = vec![0.0; draws.len()];
-        for (coefficient, &x) in self.layout.row(arm).iter().enumerate() {
-            if x != 0.0 {
-                add_scaled(&mut values, x, &points.values.col_as_slice(coefficient)[draws.clone()]);
+    /// For each arm, its row times some of the draws.
+    pub fn fitted(&self, points: &Points, draws: Range<usize>) -> Vec<Vec<f64>> {
+        self.study.rows().iter().map(|row| row.times_each(&points.values, draws.clone())).collect()
+    }
+
+    fn log_lik_given(&self, level: Level, tau: f64, fitted: &[Vec<f64>], output: &mut [f64]) {
+        match &*self.study {
+            Study::Plain(plain) => plain.log_lik(level, tau, fitted, output),
+            Study::Contrasts(contrasts) => contrasts.log_lik(tau, fitted, output),
+            Study::Regression(_) => unreachable!("its likelihood needs more than its arms' rows"),
+        }
+    }
+
+    /// A trial's own parameters, given each draw. Where they were integrated out, they are drawn.
+    pub fn intercepts(&self, level: Level, points: &Points, seed: u64) -> Intercepts {
+        let mut found = Intercepts::empty(self.study.n_arms());
+        // The sampler's own streams are numbered from 0.
+        let mut rng = random::stream(seed, u64::MAX - self.number as u64);
+        for Stratum { scales: [tau], points: draws } in points.strata.iter().cloned() {
+            if let Some(study) = self.regression() {
+                study.intercepts(tau, &points.values, draws, &mut found);
+            } else if let Study::Plain(plain) = &*self.study {
+                plain.draw(level, tau, &self.fitted(points, draws), &mut rng, &mut found);
             }
         }
-        values
+        found
     }
 
-    fn expand_prior(&self, beta: &[f64]) -> Expansion {
-        let q = beta.len();
-        let mut sum = Expansion { value: 0.0, gradient: vec![0.0; q], precision: Mat::zeros(q, q) };
-        for (at, sd) in self.priors.coefficient_sds.iter().enumerate() {
-            sum.value -= 0.5 * (beta[at] / sd).powi(2);
-            sum.gradient[at] = -beta[at] / (sd * sd);
-            sum.precision[(at, at)] = (sd * sd).recip();
+    fn add_expansion(&self, level: Level, tau: f64, point: &[f64], sum: &mut Expansion) {
+        if let Some(study) = self.regression() {
+            return dispatch!(level, simd => regression::add_expansion(simd, study, tau, point, sum));
         }
-        sum
-    }
-
-    fn add_log_prior(&self, points: &Points, totals: &mut [f64]) {
-        for (at, sd) in self.priors.coefficient_sds.iter().enumerate() {
-            for (total, beta) in totals.iter_mut().zip(points.values.col_as_slice(at)) {
-                *total -= 0.5 * (beta / sd).powi(2);
-            }
-        }
-    }
-
-    /// The contrasts through which a study depends on the coefficients.
-    fn coordinates(&self, number: usize, tau: f64) -> Vec<Coordinate<'_>> {
-        let (study, baseline) = (self.study(number), self.layout.baseline_arm(number));
-        let coordinate = |position: usize| Coordinate {
-            row: self.layout.row(baseline + position),
-            step: STEP_IN_SDS * (study.empirical_contrast(position).variance + tau * tau).sqrt(),
-        };
-        (1..study.arms.len()).map(coordinate).collect()
+        let step = STEP_IN_SDS * (self.study.smallest_variance() + tau * tau).sqrt();
+        let rows = self.study.rows();
+        let coordinates =
+            Vec::from_iter(rows.iter().map(|row| Coordinate { row: &row.entries, step }));
+        add_term(sum, point, &coordinates, |fitted, values| {
+            self.log_lik_given(level, tau, fitted, values);
+        });
     }
 }
 
-/// The coefficients' prior times the likelihood of some of the studies.
+/// The coefficients' prior times the likelihood of some studies.
 pub(super) struct Target<'a> {
-    pub model: &'a Model,
-    pub studies: Vec<usize>,
+    priors: &'a Priors,
+    pub members: Vec<Member>,
+    n_parameters: usize,
+}
+
+impl<'a> Target<'a> {
+    /// Each study comes with its number. Those that say nothing are left out.
+    pub fn new(priors: &'a Priors, studies: impl Iterator<Item = (usize, Arc<Study>)>) -> Self {
+        let has_effects = !matches!(priors.tau, Spread::Known(0.0));
+        let (mut members, mut n_parameters) = (Vec::new(), priors.coefficient_sds.len());
+        for (number, study) in studies.filter(|(_, study)| study.is_informative()) {
+            let first = n_parameters;
+            if let Study::Regression(trial) = &*study {
+                n_parameters += 1 + if has_effects { trial.arms.len() } else { 0 };
+            }
+            members.push(Member { number, study, own: first..n_parameters });
+        }
+        Self { priors, members, n_parameters }
+    }
+
+    pub fn member(&self, number: usize) -> Option<&Member> {
+        let at = self.members.binary_search_by_key(&number, |member| member.number).ok()?;
+        Some(&self.members[at])
+    }
+
+    /// A guess at the mode, with these coefficients.
+    pub fn start(&self, coefficients: &[f64]) -> Vec<f64> {
+        let mut point = coefficients[..self.priors.coefficient_sds.len()].to_vec();
+        point.resize(self.n_parameters, 0.0);
+        for study in self.members.iter().filter_map(Member::regression) {
+            let Trial { arms, .. } = study.trial;
+            let levels =
+                arms.iter().map(|arm| arm.empirical().value - arm.offset - arm.row.times(&point));
+            point[study.first] = levels.sum::<f64>() / arms.len() as f64;
+        }
+        point
+    }
+
+    /// The work of the whole density at one draw, in a runner's cells.
+    pub fn cells_per_draw(&self) -> usize {
+        let arms =
+            self.members.iter().filter_map(|own| own.study.trial()).flat_map(|own| &own.arms);
+        CELLS_PER_DRAW * self.members.len() + arms.map(|arm| arm.members.len()).sum::<usize>()
+    }
 }
 
 impl LogDensity<1> for Target<'_> {
-    fn expand(&self, runner: &Runner, [tau]: [f64; 1], beta: &[f64]) -> Result<Expansion> {
-        let mut sum = self.model.expand_prior(beta);
-        for &number in &self.studies {
-            add_term(&mut sum, beta, &self.model.coordinates(number, tau), |contrasts, values| {
-                self.model.study(number).log_lik(runner.level, tau, contrasts, values);
-            });
+    fn expand(&self, runner: &Runner, [tau]: [f64; 1], point: &[f64]) -> Result<Expansion> {
+        let q = point.len();
+        let mut sum = Expansion { value: 0.0, gradient: vec![0.0; q], precision: Mat::zeros(q, q) };
+        for (at, sd) in self.priors.coefficient_sds.iter().enumerate() {
+            sum.value -= 0.5 * (point[at] / sd).powi(2);
+            sum.gradient[at] = -point[at] / (sd * sd);
+            sum.precision[(at, at)] = (sd * sd).recip();
+        }
+        for member in &self.members {
+            member.add_expansion(runner.level, tau, point, &mut sum);
         }
         Ok(sum)
     }
 
     fn add_values(&self, runner: &Runner, points: &Points, totals: &mut [f64]) -> Result<()> {
-        self.model.add_log_prior(points, totals);
-        for batch in self.studies.chunks(STUDY_BATCH) {
-            let cells = CELLS_PER_DRAW * points.len() * batch.len();
+        for (at, sd) in self.priors.coefficient_sds.iter().enumerate() {
+            let half_precision = 0.5 / (sd * sd);
+            for (total, beta) in totals.iter_mut().zip(points.values.col_as_slice(at)) {
+                *total -= half_precision * beta * beta;
+            }
+        }
+        let cells = points.len().saturating_mul(self.cells_per_draw());
+        for batch in self.members.chunks(STUDY_BATCH) {
             let of_study = |serial: &Runner, _: &mut (), at: usize| {
-                Ok(self.model.log_lik(serial.level, batch[at], points))
+                Ok(batch[at].log_lik(serial.level, points))
             };
             for log_lik in runner.map(cells, batch.len(), || (), of_study)? {
                 add_scaled(totals, 1.0, &log_lik);
@@ -137,8 +190,7 @@ impl LogDensity<1> for Target<'_> {
     }
 
     fn cost(&self) -> Cost {
-        let cells_per_mode = CELLS_PER_MODE * self.model.layout.n_studies();
-        Cost { cells_per_mode, scratch_per_point: STUDY_BATCH }
+        Cost { cells_per_mode: CELLS_PER_MODE * self.members.len(), scratch_per_point: STUDY_BATCH }
     }
 
     fn explain(&self, failure: Failure<1>) -> Error {

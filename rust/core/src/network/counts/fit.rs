@@ -1,22 +1,29 @@
 //! The weighted draws of a network of counts, and the posterior that they give.
 
+use std::sync::Arc;
+
 use super::Counts;
-use super::density::{Model, TAU, Target};
+use super::density::{Points, TAU, Target};
+use super::study::{Baseline, Study};
 use crate::integrate::adaptive::{self, Plan};
 use crate::integrate::lattice::Axis;
-use crate::math::linalg;
-use crate::network::{Means, Posterior, Priors};
-use crate::{Result, Runner};
+use crate::integrate::summary::{Component, Summary};
+use crate::network::rows::Row;
+use crate::network::{Draws, Posterior, Priors};
+use crate::{Result, Runner, invalid};
 
 pub(super) type Sample = adaptive::Sample<1>;
 
 /// There tau is about the smallest arm's standard error, which is seldom far from its posterior.
 const FIRST_NODE: i64 = 3;
+/// A refit gives one number, which a quarter of the default draws fix within about 0.01.
+const DRAWS_PER_REFIT_DRAW: usize = 4;
+const LEAST_REFIT_DRAWS: usize = 2500;
 
 /// How the shared parameters are drawn.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
-    /// About how many draws to take, for the fit and for each refit.
+    /// About how many draws to take. A refit takes a quarter as many, if that is 2500 or more.
     pub n_draws: usize,
     /// The same seed gives the same draws, on any number of threads.
     pub seed: u64,
@@ -33,29 +40,80 @@ pub struct Diagnostics {
     pub n_eff: f64,
 }
 
+/// The data and priors.
+pub(super) struct Model {
+    pub studies: Vec<Arc<Study>>,
+    pub priors: Priors,
+    pub sampling: Sampling,
+    /// The same for every refit, so that all share the studies' tables.
+    axis: Axis,
+}
+
+/// A study's number, and what stands in for it.
+pub(super) type Change = (usize, Arc<Study>);
+
+impl Model {
+    pub fn target(&self, changes: &[Change]) -> Target<'_> {
+        let mut studies = self.studies.clone();
+        for (number, changed) in changes {
+            studies[*number] = changed.clone();
+        }
+        Target::new(&self.priors, studies.into_iter().enumerate())
+    }
+
+    /// Samples with different numbers are independent. The fit itself is number 0.
+    pub fn sample(
+        &self,
+        runner: &Runner,
+        target: &Target,
+        coefficients: &[f64],
+        number: u32,
+    ) -> Result<Sample> {
+        let Sampling { mut n_draws, seed } = self.sampling;
+        if number > 0 {
+            n_draws = (n_draws / DRAWS_PER_REFIT_DRAW).max(LEAST_REFIT_DRAWS).min(n_draws);
+        }
+        let start = &target.start(coefficients);
+        let plan =
+            Plan { axes: [self.axis], first_node: [FIRST_NODE], start, n_draws, seed, number };
+        adaptive::sample(runner, target, plan)
+    }
+
+    pub fn n_coefficients(&self) -> usize {
+        self.priors.coefficient_sds.len()
+    }
+}
+
 /// The posterior of a network of counts.
 pub struct CountFit {
     pub(super) model: Model,
-    /// For which studies the others can predict.
-    pub(super) skeleton: Means,
     pub(super) sample: Sample,
-    sampling: Sampling,
+    /// Of every parameter.
+    pub(super) mean: Vec<f64>,
 }
 
 impl CountFit {
-    /// Draws the coefficients and tau. The prior on sigma is not used.
+    /// Draws the coefficients and tau. The prior on sigma is not used, and that on the baselines is
+    /// flat if its SD is infinite.
     pub fn new(
         runner: &Runner,
         counts: Counts,
         priors: Priors,
         sampling: Sampling,
     ) -> Result<Self> {
-        let model = Model::new(counts, priors)?;
-        let skeleton = Means::skeleton(model.layout.clone());
-        skeleton.require_identified(runner)?;
-        let start = vec![0.0; model.layout.n_parameters()];
-        let sample = sample(runner, &model, sampling, None, &start)?;
-        Ok(Self { model, skeleton, sample, sampling })
+        if priors.coefficient_sds.len() != counts.layout.n_parameters() {
+            return Err(invalid!("the priors need one SD for each column of the design"));
+        }
+        let studies = counts.into_studies(match priors.baseline_sd {
+            f64::INFINITY => Baseline::Flat,
+            sd => Baseline::Normal { mean: priors.baseline_mean, sd },
+        });
+        let variances = studies.iter().map(|study| study.smallest_variance());
+        let axis = Axis::from_zero(priors.tau, variances.fold(f64::INFINITY, f64::min).sqrt());
+        let model = Model { studies, priors, sampling, axis };
+        let zeros = vec![0.0; model.n_coefficients()];
+        let sample = model.sample(runner, &model.target(&[]), &zeros, 0)?;
+        Ok(Self { mean: sample.mean(), model, sample })
     }
 
     /// Of the draws from the whole network's posterior.
@@ -65,44 +123,60 @@ impl CountFit {
     }
 
     /// Summaries of the coefficients and tau, with their Monte Carlo errors.
-    pub fn posterior(&self) -> Posterior {
-        let coefficients = 0..self.model.layout.n_parameters();
-        Posterior {
-            coefficients: coefficients.map(|at| self.sample.summary_of_parameter(at)).collect(),
-            covariance: linalg::flattened(self.sample.covariance().as_ref()),
+    pub fn posterior(&self, runner: &Runner) -> Result<Posterior> {
+        let (q, covariance) = (self.model.n_coefficients(), self.sample.covariance());
+        let identity = Vec::from_iter((0..q * q).map(|at| f64::from(at / q == at % q)));
+        Ok(Posterior {
+            coefficients: self.combinations(runner, &identity, false)?,
+            covariance: (0..q * q).map(|at| covariance[(at / q, at % q)]).collect(),
             tau: self.sample.summary_of_scale(TAU),
             sigma: None,
-        }
+        })
     }
 
-    /// Independent draws from the posterior without one study. `start` is a guess at its mode.
-    pub(super) fn refit(&self, runner: &Runner, without: usize, start: &[f64]) -> Result<Sample> {
-        sample(runner, &self.model, self.sampling, Some(without), start)
+    /// Summaries of each of the `rows` times the coefficients. With `in_new_study`, a random effect
+    /// is added.
+    pub fn combinations(
+        &self,
+        runner: &Runner,
+        rows: &[f64],
+        in_new_study: bool,
+    ) -> Result<Vec<Summary>> {
+        let (rows, sample) = (Row::split(rows, self.model.n_coefficients())?, &self.sample);
+        let taus = sample.points.scale(TAU);
+        let summarise = |_: &Runner, _: &mut (), at: usize| {
+            let values = rows[at].times_each(&sample.points.values, 0..sample.n_draws());
+            if !in_new_study {
+                return Ok(sample.summary_of(&values));
+            }
+            let part = |draw: usize| Component {
+                weight: sample.weights[draw],
+                mean: values[draw],
+                variance: taus[draw].powi(2),
+            };
+            Ok(Summary::of_normals(&Vec::from_iter((0..values.len()).map(part))))
+        };
+        /// Sorting takes about this many steps for each draw.
+        const CELLS_PER_DRAW: usize = 20;
+        runner.map(CELLS_PER_DRAW * sample.n_draws() * rows.len(), rows.len(), || (), summarise)
     }
-}
 
-fn sample(
-    runner: &Runner,
-    model: &Model,
-    Sampling { n_draws, seed }: Sampling,
-    without: Option<usize>,
-    start: &[f64],
-) -> Result<Sample> {
-    let studies = (0..model.layout.n_studies()).filter(|&study| Some(study) != without).collect();
-    let plan = Plan {
-        axes: [Axis::from_zero(model.priors.tau, smallest_arm_se(model))],
-        first_node: [FIRST_NODE],
-        start,
-        n_draws,
-        seed,
-        number: without.map_or(0, |study| study as u32 + 1),
-    };
-    adaptive::sample(runner, &Target { model, studies }, plan)
-}
+    /// Equally weighted draws, in order of tau. With `study`, they have that one's level.
+    pub fn draws(&self, runner: &Runner, count: usize, study: Option<usize>) -> Result<Draws> {
+        let (points, q) = (self.resampled(count)?, self.model.n_coefficients());
+        let target = self.model.target(&[]);
+        let member = study.and_then(|number| target.member(number));
+        let seed = self.model.sampling.seed;
+        Ok(Draws {
+            coefficients: (0..count * q).map(|at| points.values[(at / q, at % q)]).collect(),
+            tau: self.sample.spread_scale(TAU, &points),
+            sigma: Vec::new(),
+            level: member
+                .map_or(Vec::new(), |own| own.intercepts(runner.level, &points, seed).level),
+        })
+    }
 
-/// Roughly: an arm has half the variance of its study's first contrast.
-fn smallest_arm_se(model: &Model) -> f64 {
-    let variance = |study: usize| model.study(study).empirical_contrast(1).variance;
-    let smallest = (0..model.layout.n_studies()).map(variance).fold(f64::INFINITY, f64::min);
-    (0.5 * smallest).sqrt()
+    pub(super) fn resampled(&self, count: usize) -> Result<Points> {
+        self.sample.resampled(&self.sample.weights, count)
+    }
 }

@@ -1,86 +1,165 @@
-//! One study's counts, and their likelihood given its contrasts and tau.
+//! One study of a network of counts, or a part of one.
 
-use fearless_simd::Level;
+use std::sync::Arc;
 
-use super::CountFamily;
-use crate::integrate::chebyshev::Series;
-use crate::integrate::quadrature::family::Count;
+use fearless_simd::prelude::*;
 
-/// About the error of the quadrature, which no series could get below.
-const INTERPOLATION_ERROR: f64 = 1e-4;
+use super::Link;
+use super::arm::{Arm, Estimate};
+use super::plain::Plain;
+use crate::math::simd::{Vector, splat};
+use crate::math::special::LN_2PI;
+use crate::network::contrasts::Contrasts;
+use crate::network::rows::Row;
 
-/// A value on the link scale, with its approximate sampling variance.
+/// The prior on a study's level: the mean of its arms' linear predictors, without their effects.
 #[derive(Clone, Copy)]
-pub(super) struct Estimate {
-    pub value: f64,
-    pub variance: f64,
+pub(super) enum Baseline {
+    Flat,
+    Normal { mean: f64, sd: f64 },
 }
 
-/// One arm's data.
-pub(super) struct Arm {
-    pub count: Count,
-    /// The known part of its linear predictor: the baseline's prior mean, and any log exposure.
-    pub offset: f64,
-    /// The rest of its linear predictor, from its own count alone.
-    pub empirical: Estimate,
-}
+impl Baseline {
+    #[inline(always)]
+    pub fn log_density<S: Simd>(self, level: Vector<S>) -> Vector<S> {
+        let Self::Normal { mean, sd } = self else { return splat(level.simd, 0.0) };
+        let z = (level - mean) * sd.recip();
+        z.mul_add(z, LN_2PI + 2.0 * sd.ln()) * -0.5
+    }
 
-impl Arm {
-    pub fn new(family: CountFamily, events: f64, size: f64, baseline_mean: f64) -> Self {
-        let offset = baseline_mean + family.offset(size);
-        let mut empirical = family.empirical(events, size);
-        empirical.value -= offset;
-        Self { count: family.count(events, size), offset, empirical }
+    /// The slope of that, and minus its second derivative.
+    #[inline(always)]
+    pub fn derivatives<S: Simd>(self, level: Vector<S>) -> (Vector<S>, f64) {
+        let Self::Normal { mean, sd } = self else { return (splat(level.simd, 0.0), 0.0) };
+        ((level - mean) * -sd.powi(-2), sd.powi(-2))
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Study<'a> {
-    pub family: CountFamily,
-    /// The baseline arm first.
-    pub arms: &'a [Arm],
-    pub baseline_sd: f64,
+/// Arms of counts that share a level.
+#[derive(Clone)]
+pub(super) struct Trial {
+    pub arms: Vec<Arm>,
+    pub baseline: Baseline,
 }
 
-impl Study<'_> {
-    /// The log-likelihood at some points. `contrasts[k]` has their values for arm k + 1.
-    pub fn log_lik(&self, level: Level, tau: f64, contrasts: &[Vec<f64>], output: &mut [f64]) {
-        self.family.log_lik(level, self, tau, contrasts, output);
+impl Trial {
+    pub fn link(&self) -> Link {
+        self.arms[0].link
     }
 
-    /// [`Self::log_lik`] for many points. A two-arm study's is a smooth function of one contrast,
-    /// so a few values give the rest.
-    pub fn log_lik_at_many(
-        &self,
-        level: Level,
-        tau: f64,
-        contrasts: &[Vec<f64>],
-        output: &mut [f64],
-    ) {
-        let at_nodes = |nodes: Vec<f64>| {
-            let mut values = vec![0.0; nodes.len()];
-            self.log_lik(level, tau, &[nodes], &mut values);
-            values
-        };
-        if let [points] = contrasts
-            && let Some(series) = Series::covering(points, INTERPOLATION_ERROR, at_nodes)
-        {
-            series.evaluate(level, points, output);
-        } else {
-            self.log_lik(level, tau, contrasts, output);
+    /// False if it has no events, or nothing else. Their split between the arms is then certain.
+    pub fn fixes_its_level(&self) -> bool {
+        self.arms.iter().any(|arm| arm.events > 0.0)
+            && self.arms.iter().any(|arm| arm.failures > 0.0)
+    }
+
+    /// Some of the arms. The patients of those that are `pooled` count only by their total.
+    pub fn part(&self, arms: &[usize], pooled: &[usize]) -> Self {
+        let arm = |at: &usize| Arm { is_pooled: pooled.contains(at), ..self.arms[*at].clone() };
+        Self { arms: arms.iter().map(arm).collect(), baseline: self.baseline }
+    }
+}
+
+/// A study's own parameters, under each of some draws.
+pub(super) struct Intercepts {
+    pub level: Vec<f64>,
+    /// For each arm, its linear predictor at its mean covariates.
+    pub arms: Vec<Vec<f64>>,
+}
+
+impl Intercepts {
+    pub fn empty(n_arms: usize) -> Self {
+        Self { level: Vec::new(), arms: vec![Vec::new(); n_arms] }
+    }
+}
+
+pub(super) enum Study {
+    Plain(Plain),
+    Regression(Trial),
+    Contrasts(Contrasts),
+}
+
+impl Study {
+    pub fn of_counts(trial: Trial) -> Arc<Self> {
+        Arc::new(match trial.arms.iter().any(Arm::varies) {
+            true => Self::Regression(trial),
+            false => Self::Plain(Plain::new(trial)),
+        })
+    }
+
+    pub fn trial(&self) -> Option<&Trial> {
+        match self {
+            Self::Plain(Plain { trial, .. }) | Self::Regression(trial) => Some(trial),
+            Self::Contrasts(_) => None,
         }
     }
 
-    /// The log probability of what leave-study-out conditions on: the baseline arm's count.
-    pub fn log_probability_of_given(&self, level: Level) -> f64 {
-        let mut value = [0.0];
-        Study { arms: &self.arms[..1], ..*self }.log_lik(level, 0.0, &[], &mut value);
-        value[0]
+    pub fn n_arms(&self) -> usize {
+        match self {
+            Self::Plain(Plain { trial, .. }) | Self::Regression(trial) => trial.arms.len(),
+            Self::Contrasts(contrasts) => contrasts.n_arms(),
+        }
     }
 
-    /// The difference between the arm at `position` and the baseline arm, from their counts alone.
-    pub fn empirical_contrast(&self, position: usize) -> Estimate {
-        let (own, baseline) = (self.arms[position].empirical, self.arms[0].empirical);
-        Estimate { value: own.value - baseline.value, variance: own.variance + baseline.variance }
+    /// Each arm's row of the design, minus the mean row of the whole study.
+    pub fn rows(&self) -> Vec<&Row> {
+        match self {
+            Self::Plain(Plain { trial, .. }) | Self::Regression(trial) => {
+                trial.arms.iter().map(|arm| &arm.row).collect()
+            }
+            Self::Contrasts(contrasts) => contrasts.rows.iter().collect(),
+        }
+    }
+
+    /// About the sampling variance of its most precise arm.
+    pub fn smallest_variance(&self) -> f64 {
+        match self {
+            Self::Plain(plain) => {
+                plain.empirical.iter().map(|own| own.variance).fold(f64::INFINITY, f64::min)
+            }
+            Self::Regression(trial) => {
+                trial.arms.iter().map(|arm| arm.empirical().variance).fold(f64::INFINITY, f64::min)
+            }
+            Self::Contrasts(_) => (1..self.n_arms())
+                .map(|arm| 0.5 * self.empirical_difference(arm).variance)
+                .fold(f64::INFINITY, f64::min),
+        }
+    }
+
+    /// The arm at `position` minus the first, from their own data alone.
+    pub fn empirical_difference(&self, position: usize) -> Estimate {
+        match self {
+            Self::Plain(Plain { trial, .. }) | Self::Regression(trial) => {
+                let (own, first) = (&trial.arms[position], &trial.arms[0]);
+                let (a, b) = (own.empirical(), first.empirical());
+                let value = (a.value - own.offset) - (b.value - first.offset);
+                Estimate { value, variance: a.variance + b.variance }
+            }
+            Self::Contrasts(Contrasts { y, covariance, .. }) => Estimate {
+                value: y[position] - y[0],
+                variance: covariance[(position, position)] - 2.0 * covariance[(position, 0)]
+                    + covariance[(0, 0)],
+            },
+        }
+    }
+
+    /// Under a flat prior, a level that nothing fixes runs off to where the counts are certain,
+    /// whatever the effects are.
+    pub fn is_informative(&self) -> bool {
+        match self.trial() {
+            None => self.n_arms() > 1,
+            Some(Trial { arms, .. }) if arms.is_empty() => false,
+            Some(trial) => trial.fixes_its_level() || !matches!(trial.baseline, Baseline::Flat),
+        }
+    }
+
+    /// See [`Trial::part`].
+    pub fn part(&self, arms: &[usize], pooled: &[usize]) -> Arc<Self> {
+        match self {
+            Self::Plain(Plain { trial, .. }) | Self::Regression(trial) => {
+                Self::of_counts(trial.part(arms, pooled))
+            }
+            Self::Contrasts(contrasts) => Arc::new(Self::Contrasts(contrasts.part(arms))),
+        }
     }
 }

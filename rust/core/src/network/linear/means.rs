@@ -1,7 +1,10 @@
 //! The continuous outcomes of a network's arms.
 
-use super::Patients;
+use faer::Mat;
+
+use super::{Patients, dot};
 use crate::network::Layout;
+use crate::network::contrasts::Contrasts;
 use crate::{Result, invalid};
 
 /// How one study reports its arms' means.
@@ -9,6 +12,8 @@ use crate::{Result, invalid};
 pub struct Reported {
     /// Their known sampling covariance: arms x arms, row after row. Zero for arms with patients.
     pub covariance: Vec<f64>,
+    /// For each arm, the number of patients whose mean it is. Empty if that is not of patients.
+    pub n_patients: Vec<f64>,
     /// False if only their differences mean anything, as in a table of contrasts.
     pub has_level: bool,
 }
@@ -29,8 +34,11 @@ impl Means {
         studies: Vec<Reported>,
         patients: Vec<Patients>,
     ) -> Result<Self> {
-        let is_square =
-            |study: usize| studies[study].covariance.len() == layout.arms(study).len().pow(2);
+        let is_square = |study: usize| {
+            let (Reported { covariance, n_patients, .. }, count) =
+                (&studies[study], layout.arms(study).len());
+            covariance.len() == count * count && [0, count].contains(&n_patients.len())
+        };
         let studies_fit = studies.len() == layout.n_studies() && (0..studies.len()).all(is_square);
         let patients_fit = patients.is_sorted_by(|a, b| a.arm < b.arm)
             && patients.iter().all(|own| own.fits(&layout));
@@ -38,16 +46,6 @@ impl Means {
             return Err(invalid!("the outcomes do not fit the arms"));
         }
         Ok(Self { layout, y, studies, patients })
-    }
-
-    /// A network with this layout and no outcomes, for questions of structure.
-    pub(crate) fn skeleton(layout: Layout) -> Self {
-        let blank = |study: usize| Reported {
-            covariance: vec![0.0; layout.arms(study).len().pow(2)],
-            has_level: false,
-        };
-        let studies = (0..layout.n_studies()).map(blank).collect();
-        Self { y: vec![0.0; layout.n_arms()], studies, patients: Vec::new(), layout }
     }
 
     pub(crate) fn layout(&self) -> &Layout {
@@ -86,9 +84,62 @@ impl Means {
     pub(super) fn sampling_covariance(&self, study: usize, a: usize, b: usize, sigma: f64) -> f64 {
         let arms = self.layout.arms(study);
         let known = self.studies[study].covariance[a * arms.len() + b];
-        match self.patients_of(arms.start + a) {
-            Some(patients) if a == b => known + sigma * sigma / patients.len() as f64,
+        match self.studies[study].n_patients.get(a) {
+            Some(count) if a == b => known + sigma * sigma / count,
             _ => known,
         }
+    }
+
+    pub(crate) fn has_level(&self, study: usize) -> bool {
+        self.studies[study].has_level
+    }
+
+    pub(in crate::network) fn contrasts(&self, study: usize, sigma: f64) -> Contrasts {
+        let arms = self.layout.arms(study);
+        Contrasts {
+            rows: self.layout.centred_rows(study),
+            y: self.y[arms.clone()].to_vec(),
+            covariance: Mat::from_fn(arms.len(), arms.len(), |a, b| {
+                self.sampling_covariance(study, a, b, sigma)
+            }),
+        }
+    }
+
+    /// The mean and SD of a study's level, given tau, sigma and the coefficients.
+    pub(crate) fn level_given(
+        &self,
+        study: usize,
+        [tau, sigma]: [f64; 2],
+        beta: &[f64],
+    ) -> (f64, f64) {
+        let Contrasts { rows, y, covariance } = self.contrasts(study, sigma);
+        let weight = |arm: usize| (covariance[(arm, arm)] + 0.5 * tau * tau).recip();
+        let total: f64 = (0..y.len()).map(weight).sum();
+        let sum: f64 = (0..y.len()).map(|arm| weight(arm) * (y[arm] - rows[arm].times(beta))).sum();
+        (sum / total, total.sqrt().recip())
+    }
+
+    /// The sum of a study's patients' squared residuals about their arms' means. With the
+    /// coefficients' `covariance`, its posterior mean.
+    pub(crate) fn patient_squares(
+        &self,
+        study: usize,
+        beta: &[f64],
+        covariance: Option<&Mat<f64>>,
+    ) -> f64 {
+        let (mut design, mut y) = (Vec::new(), Vec::new());
+        for patients in self.layout.arms(study).filter_map(|arm| self.patients_of(arm)) {
+            patients.push_rows(beta.len(), &mut design, &mut y);
+        }
+        let square = |(row, y): (&[f64], f64)| {
+            let with_row = |matrix: &Mat<f64>| {
+                (0..row.len())
+                    .filter(|&at| row[at] != 0.0)
+                    .map(|at| row[at] * dot(row, matrix.col_as_slice(at)))
+                    .sum()
+            };
+            (y - dot(row, beta)).powi(2) + covariance.map_or(0.0, with_row)
+        };
+        design.chunks(beta.len()).zip(y).map(square).sum()
     }
 }

@@ -14,7 +14,25 @@ pub use patients::{Covariate, Patients};
 pub(super) use solved::{Part, Solved};
 pub(super) use structure::{Anchored, by_anchor};
 
+use std::ops::Range;
+
 use super::Priors;
+
+/// What is held out of a continuous network.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unit {
+    /// The arms whose means are scored.
+    pub means: Range<usize>,
+    /// The arms whose patients' differences from their mean are dropped.
+    pub spreads: Range<usize>,
+}
+
+impl Unit {
+    /// One arm, with its patients.
+    pub fn arm(arm: usize) -> Self {
+        Self { means: arm..arm + 1, spreads: arm..arm + 1 }
+    }
+}
 
 /// What a model is built for.
 #[derive(Clone, Copy)]

@@ -78,7 +78,7 @@ impl Patients {
         Ok(Self { arm, covariates, outcome, root })
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.outcome.len()
     }
 

@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
+use faer::{Mat, MatRef};
+
 use super::block::Block;
-use super::{Means, Patients, Setting};
+use super::{Means, Patients, Setting, Unit};
+use crate::math::linalg;
 use crate::models::gaussian::{Data, Model, Noise, Prediction, Prior, Units};
 use crate::runtime::memory::require_room;
-use crate::{Result, Runner};
+use crate::{Result, Runner, invalid};
 
 /// The design is held as given, whitened and factorised.
 const COPIES_OF_DESIGN: usize = 3;
@@ -74,28 +77,70 @@ impl<'a> Solved<'a> {
         self.model.log_evidence() + self.remainders(0..self.places.len())
     }
 
-    /// The log density of that part of each set of arms, given all else. NaN where not estimable.
-    pub fn leave_out(
-        &self,
-        runner: &Runner,
-        units: &[Range<usize>],
-        part: Part,
-    ) -> Result<Vec<f64>> {
-        let rows = units.iter().map(|arms| self.rows(arms.clone(), part, None));
+    /// The log density of that part of each unit, given all else. NaN where not estimable.
+    pub fn leave_out(&self, runner: &Runner, units: &[Unit], part: Part) -> Result<Vec<f64>> {
+        let rows = units.iter().map(|unit| self.rows(unit, part, &[]));
         let predictions =
             self.model.leave_out(runner, &Units::weighted(self.model.data(), rows)?)?;
-        let density = |(prediction, arms): (&Prediction, &Range<usize>)| {
-            prediction.log_density + self.remainders(arms.clone())
+        let density = |(prediction, unit): (&Prediction, &Unit)| {
+            prediction.log_density + self.remainders(unit.spreads.clone())
         };
         Ok(predictions.iter().zip(units).map(density).collect())
     }
 
-    /// For each arm of each set, what predicts its difference from the anchor without the set.
-    pub fn predict_arms(&self, runner: &Runner, units: &[Range<usize>]) -> Result<Vec<Prediction>> {
-        let rows = units.iter().flat_map(|arms| {
-            arms.clone().map(|arm| self.rows(arms.clone(), Part::Whole, Some(arm)))
+    /// What predicts some combinations of each unit's differences from the anchor, without the
+    /// unit. `combinations` gives them for a number of differences.
+    pub fn predict(
+        &self,
+        runner: &Runner,
+        units: &[Unit],
+        combinations: impl Fn(usize) -> Vec<Vec<f64>>,
+    ) -> Result<Vec<Prediction>> {
+        let rows = units.iter().flat_map(|unit| {
+            let each = combinations(unit.means.len()).into_iter();
+            each.map(|weights| self.rows(unit, Part::Whole, &weights))
         });
         self.model.leave_out(runner, &Units::weighted(self.model.data(), rows)?)
+    }
+
+    /// The coefficients' posterior mean without each of these studies.
+    ///
+    /// With X and y a study's rows, N their noise and C the posterior covariance, that is the mean
+    /// less C X' (N - X C X')^-1 (y - X mean).
+    pub fn means_without(&self, studies: &[usize]) -> Result<Vec<Vec<f64>>> {
+        let (mean, entries) = (self.model.mean(), self.model.covariance()?);
+        let covariance = MatRef::from_row_major_slice(&entries, mean.len(), mean.len());
+        let of_study = |&study: &usize| {
+            let block = Block::new(self.means, study, self.setting);
+            // The anchor's own row is all but taken up by the baseline, and would only cost digits.
+            let kept = Vec::from_iter(
+                (0..block.y.len()).filter(|&row| block.positions[row] != self.setting.anchor),
+            );
+            let (mut design, mut y) = (Vec::new(), Vec::new());
+            for &row in &kept {
+                design.extend_from_slice(&block.design[row * mean.len()..][..mean.len()]);
+                y.push(block.y[row]);
+            }
+            for own in self.means.layout.arms(study).filter_map(|arm| self.means.patients_of(arm)) {
+                own.push_rows(mean.len(), &mut design, &mut y);
+            }
+            let noise = Mat::from_fn(y.len(), y.len(), |a, b| match (kept.get(a), kept.get(b)) {
+                (Some(a), Some(b)) => block.covariance[a * block.y.len() + b],
+                _ => f64::from(a == b) * self.setting.sigma.powi(2),
+            });
+            let rows = MatRef::from_row_major_slice(&design, y.len(), mean.len());
+            let gain = covariance * rows.transpose();
+            let mut root = noise - rows * &gain;
+            linalg::cholesky(root.as_mut())
+                .ok_or_else(|| invalid!("study number {study} cannot be left out"))?;
+            for (y, row) in y.iter_mut().zip(design.chunks(mean.len())) {
+                *y -= super::dot(row, mean);
+            }
+            linalg::solve_factored(root.as_ref(), &mut y);
+            let shift = gain * faer::ColRef::from_slice(&y);
+            Ok(mean.iter().zip(shift.iter()).map(|(mean, shift)| mean - shift).collect())
+        };
+        studies.iter().map(of_study).collect()
     }
 
     /// log p(y_i | all other data) for every patient, arm after arm.
@@ -119,15 +164,15 @@ impl<'a> Solved<'a> {
             .sum()
     }
 
-    /// A unit for [`Units::weighted`], whose weighted sum is the mean of the arm `predicted`.
-    fn rows(&self, arms: Range<usize>, part: Part, predicted: Option<usize>) -> Vec<(usize, f64)> {
+    /// A unit for [`Units::weighted`], with any `weights` on its means.
+    fn rows(&self, unit: &Unit, part: Part, weights: &[f64]) -> Vec<(usize, f64)> {
         let mut rows = Vec::new();
-        for place in &self.places[arms.clone()] {
+        for place in &self.places[unit.spreads.clone()] {
             rows.extend(place.spread.clone().map(|row| (row, 0.0)));
         }
         if part == Part::Whole {
-            for arm in arms {
-                rows.push((self.places[arm].mean, if Some(arm) == predicted { 1.0 } else { 0.0 }));
+            for (at, place) in self.places[unit.means.clone()].iter().enumerate() {
+                rows.push((place.mean, weights.get(at).copied().unwrap_or(0.0)));
             }
         }
         rows

@@ -1,8 +1,6 @@
 //! What the studies determine with no prior, whatever their outcomes.
 
-use std::ops::Range;
-
-use super::{Means, Part, Setting, Solved};
+use super::{Means, Part, Setting, Solved, Unit};
 use crate::network::Layout;
 use crate::{Error, Result, Runner};
 
@@ -13,22 +11,22 @@ pub(crate) struct Anchored {
     /// The units' positions in the caller's list.
     pub numbers: Vec<usize>,
     /// The units themselves.
-    pub units: Vec<Range<usize>>,
+    pub units: Vec<Unit>,
 }
 
 /// Splits the chosen units by the anchor that they need: a baseline arm is held out with the next
 /// arm as the anchor. The first group, with the baseline as its anchor, is there even if empty.
 pub(crate) fn by_anchor(
     layout: &Layout,
-    units: &[Range<usize>],
+    units: &[Unit],
     is_chosen: impl Fn(usize) -> bool,
 ) -> Vec<Anchored> {
     let empty = |anchor| Anchored { anchor, numbers: Vec::new(), units: Vec::new() };
     let mut groups = vec![empty(0), empty(1)];
-    for (number, arms) in units.iter().enumerate().filter(|&(number, _)| is_chosen(number)) {
-        let group = &mut groups[usize::from(layout.is_baseline(arms.start))];
+    for (number, unit) in units.iter().enumerate().filter(|&(number, _)| is_chosen(number)) {
+        let group = &mut groups[usize::from(layout.is_baseline(unit.means.start))];
         group.numbers.push(number);
-        group.units.push(arms.clone());
+        group.units.push(unit.clone());
     }
     groups.retain(|group| group.anchor == 0 || !group.units.is_empty());
     groups
@@ -45,12 +43,12 @@ impl Means {
     }
 
     /// Fails with [`Error::Singular`] unless the data determine every coefficient.
-    pub(crate) fn require_identified(&self, runner: &Runner) -> Result<()> {
+    fn require_identified(&self, runner: &Runner) -> Result<()> {
         Solved::new(runner, self, Setting::flat(0)).map(drop)
     }
 
     /// For each unit, whether the other data still determine every coefficient.
-    pub(crate) fn estimable(&self, runner: &Runner, units: &[Range<usize>]) -> Result<Vec<bool>> {
+    pub(crate) fn estimable(&self, runner: &Runner, units: &[Unit]) -> Result<Vec<bool>> {
         let mut estimable = vec![false; units.len()];
         for group in by_anchor(&self.layout, units, |_| true) {
             let solved = Solved::new(runner, self, Setting::flat(group.anchor))?;

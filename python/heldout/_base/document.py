@@ -1,10 +1,15 @@
 """A report as blocks of plain text, so that its prose is written once for every format."""
 
+import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
-from .._base.text import Part, Table
+from .text import Part, Table
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 @dataclass(frozen=True)
@@ -53,3 +58,31 @@ class Document:
 
 def _on_one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def template_environment(folder: Path) -> "jinja2.Environment":
+    """For the templates in a folder, which can tell the kinds of block apart."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
+        undefined=jinja2.StrictUndefined,
+        extensions=["jinja2.ext.do"],
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(base64=lambda png: base64.b64encode(png).decode())
+    environment.tests.update(
+        heading=lambda block: isinstance(block, Heading),
+        image=lambda block: isinstance(block, Image),
+        table=lambda block: isinstance(block, Table),
+    )
+    return environment
+
+
+def as_page(blocks: Sequence[Block]) -> str:
+    """One self-contained HTML page, whose title is the first block."""
+    environment = template_environment(Path(__file__).parent / "templates")
+    return environment.get_template("page.html.jinja").render(blocks=blocks)
