@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest import mock
 
 import arviz
@@ -33,12 +35,24 @@ def against_arviz(job: str, values: np.ndarray) -> Speed:
     )
 
 
+def one_read(values: np.ndarray) -> float:
+    """The time in which two threads each take the maximum of half, which no estimator can beat."""
+    with ThreadPoolExecutor(2) as threads:
+        return timed(lambda: list(threads.map(np.max, np.array_split(values, 2))))[0]
+
+
 def run() -> Iterator[Speed | Memory]:
     values = log_lik(4000, 10_000)
     yield (main := against_arviz("`loo`, 4000 x 10,000", values))
     if in_loo := in_r(values, "loo(x, r_eff = 1, cores = 2)$pointwise[, 'elpd_loo']"):
         agree(heldout.loo(values).elpd_i, in_loo[1], 1e-8)
         yield main._replace(peer="R loo, 2 cores", peer_seconds=in_loo[0])
+    by_column = np.asfortranarray(values)
+    for job, own in (("row-major", values), ("column-major", by_column)):
+        seconds = timed(partial(heldout.loo, own))[0]
+        yield Speed(
+            f"`loo`, 4000 x 10,000, {job}", seconds, "One read of the matrix", one_read(values)
+        )
     for level in heldout._core.simd_levels():
         with mock.patch.dict(os.environ, HELDOUT_SIMD=level):
             yield main._replace(
@@ -61,6 +75,10 @@ def run() -> Iterator[Speed | Memory]:
         "ArviZ psislw",
         lambda: labelled.azstats.psislw()[0].transpose("chain", "draw", ...),
         1e-8,
+    )
+    x = np.random.default_rng(1).normal(size=values.shape)
+    yield alone(
+        "`predictive_error`, 4000 x 10,000", lambda: heldout.predictive_error(x, x[0], values)
     )
     groups = np.random.default_rng(0).permutation(10_000) % 100
     yield alone("`waic`, 4000 x 10,000", lambda: heldout.waic(values))

@@ -42,7 +42,7 @@ def line(row: Speed | Memory) -> str:
     ratio = row.peer_seconds / row.seconds
     return (
         f"| {row.job} | {duration(row.seconds)} | {row.peer} | {duration(row.peer_seconds)} | "
-        f"{ratio:.{0 if ratio >= 20 else 1}f} |"
+        f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 1 else 2}f} |"
     )
 
 
@@ -57,7 +57,7 @@ def draw(lines: list[str]) -> None:
     axes = figure.subplots()
     axes.barh(range(len(shown)), list(shown.values()), color="#1f5fa8")
     axes.set_yticks(range(len(shown)), list(shown), fontsize=7)
-    axes.set(xscale="log", xlim=(0.5, None), ylim=(len(shown), -1), xlabel="times faster")
+    axes.set(xscale="log", xlim=(0.1, None), ylim=(len(shown), -1), xlabel="times faster")
     axes.axvline(1, color="0.45", linewidth=1)
     figure.savefig(ROOT / "docs" / "images" / "benchmarks.png", dpi=100)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import arviz
 import dask.array
+import h5py
 import heldout
 import numpy as np
 import xarray
@@ -52,6 +53,27 @@ def backend() -> Iterator[Speed]:
     yield alone("`loo` of a NumPy array, 4000 x 5000", lambda: heldout.loo(chains))
     yield alone("the same as a Dask array", lambda: heldout.loo(lazy))
     yield alone("the same as a trace", lambda: heldout.loo(data))
+
+
+def backend_functions() -> Iterator[Speed]:
+    rng, chains = np.random.default_rng(0), log_lik(4000, 1000).reshape(4, 1000, -1)
+    data = inference_data(
+        chains,
+        posterior={"theta": rng.normal(size=(4, 1000, 4))},
+        posterior_predictive={"y": rng.normal(size=chains.shape)},
+        observed_data={"y": rng.normal(size=1000)},
+    )
+    calls = {
+        "loo": lambda: arviz.loo(data, pointwise=True).elpd_i,
+        "loo_pit": lambda: arviz.loo_pit(data)["y"],
+        "loo_expectations": lambda: np.array(arviz.loo_expectations(data)),
+        "loo_metrics": lambda: np.array(arviz.loo_metrics(data, round_to="none")),
+        "loo_score": lambda: arviz.loo_score(data, pointwise=True).pointwise,
+        "loo_r2": lambda: arviz.loo_r2(data, "y", summary=False),
+    }
+    for name, call in calls.items():
+        job = f"stock `arviz.{name}` with the backend, 4000 x 1000"
+        yield race(job, heldout.arviz.enabled()(call), "without it", call, 1e-9)
 
 
 STAND_INS = """
@@ -137,6 +159,24 @@ def stan(folder: Path) -> Iterator[Speed]:
     )
 
 
+def read_alone(path: Path) -> float:
+    """The time to read and decode a store in its own order, about 64 MB at once."""
+    start = time.perf_counter()
+    if path.suffix == ".npy":
+        with path.open("rb") as file:
+            while np.fromfile(file, count=2**23).size:
+                pass
+    elif path.name.startswith("by-draw"):
+        stored = zarr.open_group(path)["y"]
+        for chain, first in np.ndindex(4, 25):
+            stored[chain, 40 * first : 40 * first + 40]
+    else:
+        stored = zarr.open_group(path)["y"] if path.suffix == ".zarr" else h5py.File(path)["y"]
+        for first in range(0, stored.shape[2], 2500):
+            stored[:, :, first : first + 2500]
+    return time.perf_counter() - start
+
+
 def large_stores(folder: Path) -> Iterator[Speed | Memory]:
     """8 GB each: 4 x 1000 x 250,000."""
     part = log_lik(4000, 2500).reshape(4, 1000, -1)
@@ -179,15 +219,21 @@ def large_stores(folder: Path) -> Iterator[Speed | Memory]:
     for name, write in writers.items():
         with tempfile.TemporaryDirectory(dir=folder) as own:
             write(path := Path(own) / name)
-            start = time.perf_counter()
-            peak, printed = in_new_process(f"print(heldout.loo({str(path)!r}).elpd)")
-            yield Speed(f"`loo` of 8 GB, {name}", time.perf_counter() - start)
-        agree(float(printed), 100 * want, 1e-6)
+            os.sync()
+            reading = read_alone(path)
+            peak, printed = in_new_process(
+                "import time, xarray, zarr, h5netcdf; start = time.perf_counter(); "
+                f"print(heldout.loo({str(path)!r}).elpd, time.perf_counter() - start)"
+            )
+            elpd, seconds = map(float, printed.split())
+            yield Speed(f"`loo` of 8 GB, {name}", seconds, "Reading it alone, as stored", reading)
+        agree(elpd, 100 * want, 1e-6)
         yield Memory(f"`loo` of 8 GB, {name}: process peak", peak)
 
 
 def run() -> Iterator[Speed | Memory]:
     yield from backend()
+    yield from backend_functions()
     yield from stand_ins()
     with tempfile.TemporaryDirectory() as folder:
         yield from stan(Path(folder))

@@ -29,6 +29,13 @@ def model(sd=1.0, n_draws=401):
     return az.from_dict(**groups, **options) if IS_V0 else az.from_dict(groups, **options)
 
 
+def rounded_model():
+    data = model()
+    for group in (data.posterior_predictive, data.observed_data):
+        group["y"] = group["y"].round().astype(int)
+    return data
+
+
 def close(got, want):
     if isinstance(want, xr.DataArray | xr.Dataset):
         xr.testing.assert_allclose(got, want, rtol=0, atol=1e-9)
@@ -77,6 +84,14 @@ CALLS = {
     ],
     "pit": lambda: [az.loo_pit(model())],
     "expectations": lambda: az.loo_expectations(model(), kind="var"),
+    "means": lambda: az.loo_expectations(model()),
+    "medians": lambda: az.loo_expectations(model(), kind="median"),
+    "of a parameter": lambda: az.loo_expectations(model(), "mu", group="posterior", kind="sd"),
+    "pit of counts": lambda: [az.loo_pit(rounded_model(), random_state=3)],
+    "means of counts": lambda: az.loo_expectations(rounded_model()),
+    "crps": lambda: az.loo_score(model(), pointwise=True)[2:],
+    "scrps": lambda: az.loo_score(rounded_model(), kind="scrps", pointwise=True)[2:],
+    "r2": lambda: [az.loo_r2(model(), "y", summary=False)],
     "subsample": lambda: elpd_fields(az.loo_subsample(model(), observations=12, pointwise=True)),
     "moment matching": moment_matched,
 }
@@ -90,6 +105,17 @@ def test_stock_functions_give_the_hosts_numbers_from_our_kernel(name, monkeypatc
         monkeypatch.setattr("arviz_stats.base.diagnostics._DiagnosticsBase._psislw", None)
         for got, wanted in zip(CALLS[name](), want, strict=True):
             close(got, wanted)
+
+
+@only_v1
+@pytest.mark.parametrize("name", ["pit", "means", "crps", "r2"])
+def test_no_step_per_observation_is_left_to_the_host(name, monkeypatch):
+    with ho.arviz.enabled():
+        for step in ("_loo_pit", "_loo_expectation", "_loo_score", "_pareto_khat"):
+            monkeypatch.setattr(f"arviz_stats.base.diagnostics._DiagnosticsBase.{step}", None)
+        assert np.isfinite(
+            np.asarray(CALLS[name]()[0]["y"] if name == "pit" else CALLS[name]()[0])
+        ).all()
 
 
 def test_the_hook_switches_on_and_off():

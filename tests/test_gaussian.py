@@ -1,5 +1,6 @@
 """The exact solver against brute-force refits, in 50 digits where float64 would not do."""
 
+import pickle
 import tracemalloc
 
 import heldout as ho
@@ -239,3 +240,14 @@ def test_flat_and_singular_priors():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_model_pickles_as_it_was_built():
+    rng = np.random.default_rng(0)
+    design, y = rng.normal(size=(6, 2)), rng.normal(size=6)
+    blocks = [([0, 1], [[1, 0.5], [0.5, 1]])]
+    model = ho.GaussianModel(design, y, noise_var=2, prior_var=4, noise_blocks=blocks)
+    design[:] = 0
+    restored = pickle.loads(pickle.dumps(model))
+    assert restored.leave_out().to_dict() == model.leave_out().to_dict()
+    np.testing.assert_array_equal(restored.sample(5), model.sample(5))

@@ -244,3 +244,18 @@ def test_bad_input(family, options, message):
                 family, **{"y": [0, 1, 1], "eta": np.zeros((30, 3)), "tau": 1} | options
             )
         )
+
+
+def test_interleaved_groups_ask_for_each_block_once_in_order(monkeypatch):
+    for module in ("sources.readers.reader", "models.effects.readers"):
+        monkeypatch.setattr(f"heldout.{module}.BLOCK_CELLS", 203 * 20)
+    eta, y, group, asked = normal_log_lik(203, 90), np.arange(90) % 2, np.arange(90) % 15, []
+    lazy = ho.LogLik(
+        lambda at: asked.append((at.start, at.stop)) or eta[:, at], n_draws=203, n_obs=90
+    )
+    got, want = (
+        ho.loo(ho.integrated_log_lik("bernoulli", y, own, tau=0.8, group=group))
+        for own in (lazy, eta)
+    )
+    np.testing.assert_array_equal(got.elpd_i, want.elpd_i)
+    assert asked == [(0, 20), (20, 40), (40, 60), (60, 80), (80, 90)]

@@ -193,6 +193,17 @@ def test_files(tmp_path, monkeypatch, name, block_cells):
     )
 
 
+@pytest.mark.parametrize("dtype", ["<f8", "<f4", ">f8"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(300, 24), (3, 100, 24), (3, 100, 4, 6)])
+def test_large_npy_files_in_every_layout(tmp_path, monkeypatch, dtype, order, shape):
+    monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", 3000)
+    values = np.asarray(np.reshape(VALUES, shape), dtype, order)
+    np.save(tmp_path / "a.npy", values)
+    for threads in (1, 2):
+        assert_identical(ho.loo(tmp_path / "a.npy", threads=threads), ho.loo(values))
+
+
 def test_blocks_follow_storage_chunks(tmp_path, monkeypatch):
     monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", 300 * 22)
     stored = zarr.array(VALUES, chunks=(1, 50, 5))

@@ -9,7 +9,21 @@ permissions:
   contents: read
 
 jobs:
+  version:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - name: The tag is the version
+        if: startsWith(github.ref, 'refs/tags/')
+        run: |
+          version=$(cargo metadata --no-deps --format-version 1 | jq -r '.packages[] | select(.name == "heldout-bindings").version')
+          if [ "$GITHUB_REF_NAME" != "v$version" ]; then
+            echo "The tag is $GITHUB_REF_NAME, but Cargo.toml has version $version" >&2
+            exit 1
+          fi
+
   wheels:
+    needs: version
     strategy:
       fail-fast: false
       matrix:
@@ -36,13 +50,22 @@ jobs:
           path: dist
 
   sdist:
+    needs: version
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
       - uses: PyO3/maturin-action@v1
         with:
           command: sdist
           args: --out dist
+      - name: Install the sdist, and run it
+        run: |
+          python -m pip install dist/*.tar.gz
+          heldout loo examples/schools.npz
+          heldout network --arms examples/trials.csv --report "$RUNNER_TEMP/report.html"
       - uses: actions/upload-artifact@v4
         with:
           name: sdist

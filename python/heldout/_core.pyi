@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from os import PathLike
 from typing import Protocol, TypedDict, final, type_check_only
 
 from ._base.core_networks import Check, Diagnostics, Draws, Posterior, StudyDeviance, UnitScores
@@ -68,7 +69,9 @@ __all__ = [
     "pit_uniformity",
     "predict_new_groups",
     "pseudo_bma",
+    "read_rows",
     "relative_eff",
+    "right_tail_k",
     "sample_each",
     "score_refit",
     "simd_level",
@@ -80,6 +83,7 @@ __all__ = [
     "subsampled_total",
     "sum_and_se",
     "summarise",
+    "tail_efficiency",
     "thread_count",
     "to_link",
     "unidentified_coefficient",
@@ -184,7 +188,7 @@ class _GroupColumns(Protocol):
 def summarise(
     kind: str,
     x: Array,
-    log_lik: Array | _GroupColumns,
+    log_lik: Array | dict[str, Array] | _GroupColumns,
     *,
     first: int,
     tail: TailRule,
@@ -193,6 +197,8 @@ def summarise(
     seed: int,
     threads: int | None,
 ) -> Summaries: ...
+def tail_efficiency(values: Floats) -> float | None: ...
+def right_tail_k(values: Floats, tail_len: int) -> float | None: ...
 def pit_uniformity(
     values: Floats, n_independent: int, resolution: float, threads: int | None
 ) -> Uniformity: ...
@@ -550,6 +556,7 @@ class CountNetwork:
     ) -> list[_NetworkSummary]: ...
     def deviance(self, threads: int | None) -> list[StudyDeviance]: ...
 
+def read_rows(path: PathLike[str], offset: int, step: int, out: Array) -> None: ...
 def count_stan_rows(file: Array) -> int: ...
 def parse_stan_rows(
     file: Array, n_columns: int, columns: Indices, out: Floats, threads: int | None

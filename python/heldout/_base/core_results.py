@@ -39,6 +39,8 @@ class Summaries(TypedDict):
     values: Floats
     """Columns x the summary's values, flat."""
     pareto_k: Floats
+    weights_k: Floats
+    """Of the weights alone."""
     unmixed: Flags
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import _core
+from .._base.arguments import finite
 from .._base.types import Array, Floats
 from ..engine.tails import Tails
 from ..estimators.psis import Psis, smooth
@@ -47,6 +48,38 @@ def elpd_and_p(
     elpd = np.concatenate([part["elpd"] for part in parts]).reshape(shape)
     lppd = np.concatenate([part["lppd"] for part in parts]).reshape(shape)
     return elpd, lppd - elpd
+
+
+def summarise(
+    kind: str,
+    x: Array,
+    log_ratios: Array,
+    y: Array | None,
+    n_sample_axes: int,
+    tails: Tails,
+    threads: int | None,
+) -> tuple[Floats, Floats]:
+    """The core's summary, with its values along a last axis, and the k of the weights."""
+    x, log_ratios = np.broadcast_arrays(x, log_ratios)
+    shape = x.shape[:-n_sample_axes]
+    observed = None if y is None else finite("y", np.broadcast_to(y, shape)).ravel()
+    left, right = (_source(array, n_sample_axes).reader for array in (x, log_ratios))
+    parts = [
+        _core.summarise(
+            kind,
+            left.block(span, threads),
+            {"log_ratios": right.block(span, threads)},
+            first=span.start,
+            tail=tails.rule(left.n_draws, span.stop - span.start),
+            probabilities=None,
+            y=None if observed is None else observed[span],
+            seed=0,
+            threads=threads,
+        )
+        for span in left.spans(min(left.block_width(), right.block_width()))
+    ]
+    values = np.concatenate([part["values"] for part in parts]).reshape(*shape, -1)
+    return values, np.concatenate([part["weights_k"] for part in parts]).reshape(shape)
 
 
 def ess_of_mean(array: Array, n_sample_axes: int, threads: int | None) -> Floats:

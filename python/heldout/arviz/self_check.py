@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from typing import Any
 
 import arviz_stats
 import numpy as np
@@ -38,11 +39,20 @@ def _compare() -> None:
     # ArviZ has one rule for the tail of a short run and another for a long one.
     for n_draws in (51, 301):
         log_lik = xarray.DataArray(-rng.chisquare(1, (2, n_draws, 2)), dims=(*_DIMS, "obs"))
+        # Whole numbers tie with the observed values, and those ties are broken at random.
+        x = log_lik.copy(data=rng.poisson(3, log_lik.shape))
+        y = x[0, 0]
+        weighting: dict[str, Any] = {"r_eff": 0.8, "sample_dims": _DIMS}
+        vector = xarray.DataArray(rng.standard_t(3, 2 * n_draws), dims="sample")
         ours, theirs = (
             [
                 *own.psislw(log_lik, r_eff=0.8, dim=_DIMS),
                 *own.loo(log_lik, _DIMS, 0.8),
                 own.ess(log_lik, _DIMS, method="mean"),
+                *own.loo_pit(x, y, -log_lik, **weighting),
+                *own.loo_score(x, y, -log_lik, "scrps", **weighting),
+                *own.loo_expectation(x, -log_lik, "sd", **weighting),
+                own.pareto_khat(vector, "sample"),
             ]
             for own in (backend, host)
         )

@@ -1,9 +1,10 @@
 """Gaussian linear models, whose leave-unit-out density has a closed form."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -82,17 +83,28 @@ class GaussianModel:
         self._rows, self._is_correlated = rows, bool(blocks)
         self._y = aligned_numbers("y", y, rows, "row of design").copy()
         noise_var = 1.0 if noise_var is None else noise_var
-        self._solver = _core.GaussianSolver(
-            design=floats("design", design),
-            y=self._y,
-            noise_var=aligned_numbers("noise_var", noise_var, rows, "row", scalar=True),
-            noise_blocks=blocks,
-            prior_mean=self._per_parameter("prior_mean", prior_mean),
-            prior_spread=self._per_parameter("prior_var", prior_var)
-            if prior_precision is None
-            else self._precision(prior_precision),
-            threads=threads,
+        if prior_precision is None:
+            prior_spread = self._per_parameter("prior_var", prior_var)
+        else:
+            prior_spread = self._precision(prior_precision)
+        # A copy, from which a pickle solves the same model again whatever became of the caller's.
+        self._inputs: dict[str, Any] = copy.deepcopy(
+            {
+                "design": floats("design", design),
+                "noise_var": aligned_numbers("noise_var", noise_var, rows, "row", scalar=True),
+                "noise_blocks": blocks,
+                "prior_mean": self._per_parameter("prior_mean", prior_mean),
+                "prior_spread": prior_spread,
+            }
         )
+        self._solver = _core.GaussianSolver(y=self._y, threads=threads, **self._inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_solver"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._solver = _core.GaussianSolver(y=self._y, threads=None, **self._inputs)
 
     def _per_parameter(self, name: str, given: Numbers | None) -> Floats:
         return aligned_numbers(name, given, self._parameters, "parameter", scalar=True)

@@ -1,7 +1,7 @@
 //! Bindings for leave-out expectations, influence and the uniformity of PIT values.
 
 use heldout_core::columns::Columns;
-use heldout_core::expectation::{self, Chosen, Summary};
+use heldout_core::expectation::{self, Chosen, Negated, Summary};
 use heldout_core::{influence, uniformity};
 use numpy::{IntoPyArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
@@ -15,6 +15,10 @@ use crate::runtime::run;
 #[derive(FromPyObject)]
 enum Weighting<'py> {
     Columns(Block<'py>),
+    Ratios {
+        #[pyo3(item)]
+        log_ratios: Block<'py>,
+    },
     /// `sums` is groups x draws.
     Groups {
         sums: Input2<'py, f64>,
@@ -26,10 +30,22 @@ enum Weighting<'py> {
 struct Summaries<'py> {
     values: Output<'py, f64>,
     pareto_k: Output<'py, f64>,
+    weights_k: Output<'py, f64>,
     unmixed: Output<'py, bool>,
 }
 
-/// "quantile" needs `probabilities`, and "pit" and "crps" need `y`.
+impl<'py> Summaries<'py> {
+    fn new(py: Python<'py>, found: expectation::Summaries) -> Self {
+        Self {
+            values: found.values.into_pyarray(py),
+            pareto_k: found.pareto_k.into_pyarray(py),
+            weights_k: found.weights_k.into_pyarray(py),
+            unmixed: found.unmixed.into_pyarray(py),
+        }
+    }
+}
+
+/// "quantile" needs `probabilities`, and "pit", "masses" and "crps" need `y`.
 #[pyfunction]
 #[pyo3(signature = (kind, x, log_lik, *, first, tail, probabilities, y, seed, threads))]
 #[expect(clippy::too_many_arguments)]
@@ -50,6 +66,7 @@ fn summarise<'py>(
         ("variance", ..) => Summary::Variance,
         ("quantile", Some(probabilities), _) => Summary::Quantiles(probabilities.as_slice()?),
         ("pit", _, Some(y)) => Summary::Pit { y: y.as_slice()?, seed },
+        ("masses", _, Some(y)) => Summary::Masses { y: y.as_slice()? },
         ("crps", _, Some(y)) => Summary::MeanAndCrps { y: y.as_slice()? },
         ("diagnosed_crps", _, Some(y)) => Summary::DiagnosedMeanAndCrps { y: y.as_slice()? },
         _ => return Err(PyValueError::new_err(format!("{kind:?} is unknown or lacks its values"))),
@@ -62,6 +79,7 @@ fn summarise<'py>(
     };
     let found = match &log_lik {
         Weighting::Columns(block) => under(&block.matrix()?)?,
+        Weighting::Ratios { log_ratios } => under(&Negated(&log_ratios.matrix()?))?,
         Weighting::Groups { sums, group_of } => {
             if group_of.iter().any(|&group| group >= sums.shape()[0]) {
                 return Err(PyValueError::new_err("a group has no sums"));
@@ -70,11 +88,7 @@ fn summarise<'py>(
             under(&Chosen { values: sums.as_slice()?, n_draws, columns: group_of })?
         }
     };
-    Ok(Summaries {
-        values: found.values.into_pyarray(py),
-        pareto_k: found.pareto_k.into_pyarray(py),
-        unmixed: found.unmixed.into_pyarray(py),
-    })
+    Ok(Summaries::new(py, found))
 }
 
 /// Draws x parameters, whose movement is measured for one block of units after another.
@@ -114,11 +128,9 @@ impl Parameters {
         let found = run(py, threads, |runner| {
             influence::influence(runner, &self.0, &log_lik, first, &tail.0)
         })?;
-        Ok(Summaries {
-            values: found.values.into_pyarray(py),
-            pareto_k: found.pareto_k.into_pyarray(py),
-            unmixed: found.unmixed.into_pyarray(py),
-        })
+        let influence::Influence { values, pareto_k, unmixed } = found;
+        let weights_k = pareto_k.clone();
+        Ok(Summaries::new(py, expectation::Summaries { values, pareto_k, weights_k, unmixed }))
     }
 }
 

@@ -1,10 +1,11 @@
 //! Bindings for PSIS weights, relative efficiencies and the limits of their reliability.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use heldout_core::ess::{self, Estimand};
 use heldout_core::psis::{self, Input, REff, Status};
-use heldout_core::{internal, reliability};
+use heldout_core::{Runner, internal, reliability};
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
@@ -124,6 +125,23 @@ fn relative_eff<'py>(
     Ok(efficiencies.into_pyarray(py))
 }
 
+thread_local! {
+    /// ArviZ asks about one column at a time, and new buffers would cost more than the answer.
+    static KERNEL: RefCell<psis::Kernel> = RefCell::default();
+}
+
+#[pyfunction]
+fn tail_efficiency(values: Input1<'_, f64>) -> PyResult<Option<f64>> {
+    let (values, level) = (values.as_slice()?, Runner::default().level);
+    Ok(KERNEL.with_borrow_mut(|kernel| kernel.tail_efficiency(level, values)))
+}
+
+#[pyfunction]
+fn right_tail_k(values: Input1<'_, f64>, tail_len: usize) -> PyResult<Option<f64>> {
+    let (values, level) = (values.as_slice()?, Runner::default().level);
+    Ok(KERNEL.with_borrow_mut(|kernel| kernel.right_tail_k(level, values, tail_len)))
+}
+
 #[derive(IntoPyObject)]
 struct WeightedDensities<'py> {
     elpd: Output<'py, f64>,
@@ -174,5 +192,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(k_threshold, module)?)?;
     module.add_function(wrap_pyfunction!(log_weights, module)?)?;
     module.add_function(wrap_pyfunction!(min_effective_draws, module)?)?;
+    module.add_function(wrap_pyfunction!(right_tail_k, module)?)?;
+    module.add_function(wrap_pyfunction!(tail_efficiency, module)?)?;
     module.add_function(wrap_pyfunction!(relative_eff, module)?)
 }

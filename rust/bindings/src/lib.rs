@@ -6,6 +6,7 @@ mod conditional;
 mod criteria;
 mod effects;
 mod expectation;
+mod files;
 mod gaussian;
 mod importance;
 mod ladder;
@@ -22,6 +23,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     runtime::register(module)?;
+    files::register(module)?;
     text::register(module)?;
     importance::register(module)?;
     criteria::register(module)?;

@@ -56,6 +56,7 @@ pub use runtime::parallel::Runner;
 /// Columns of draws that are computed on demand, in place of an array.
 pub mod columns {
     pub use crate::draws::columns::{Columns, Tile};
+    pub use crate::math::simd::Lookahead;
 }
 
 /// One-dimensional integrals, and the likelihood of groups with their own effect integrated out.

@@ -14,6 +14,7 @@ from ...results.alignment import aligned_numbers, labelled_layouts, require_one_
 from ...sources.description import Description, GroupEffects
 from ...sources.draws import Draws, numbers_per_draw
 from ...sources.inputs import DrawsLike, ObservedLike, as_source, observed_in
+from ...sources.readers.spooled import for_groups
 from ...sources.roles import LINEAR_PREDICTOR, Request
 from ...sources.source import Source
 from .eta_check import EtaCheck
@@ -103,7 +104,8 @@ def integrated_log_lik(
     slopes = _per_observation("slope", 1.0 if slope is None else slope, about)
     about = replace(about, groups=None if group is None else about.grouped(group))
 
-    model = EffectModel(parameters, source.reader, responses, own_data, slopes, about.column_of)
+    by_group = for_groups(source.reader, about.column_of)
+    model = EffectModel(parameters, by_group, responses, own_data, slopes, about.column_of)
     reader = IntegratedLogLik(model, _check_or_defer(model) if check_eta else None)
     return Source(reader, _integrated(about, model))
 

@@ -1,13 +1,14 @@
 """NumPy's .npy and .npz files."""
 
+import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
+from ... import _core
 from ..._base.types import Array
 from ..arrays import count_draw_axes, from_array, unlabelled
 from ..containers.container import Container
@@ -40,22 +41,23 @@ class NpyFile(Container):
         if mapped.size <= 2 * disk.MAX_BLOCK_CELLS:
             return from_array(mapped, name, allow_vector=name == "log_ratios")
         n_draw_axes = count_draw_axes(mapped.shape, name)
-        read_box = partial(self._read_box, n_draw_axes - 1)
+        read_box = partial(self._read_box, n_draw_axes)
         reader = disk.DiskReader(read_box, mapped.shape, n_draw_axes, None, name)
         return unlabelled(reader, mapped.shape, n_draw_axes)
 
-    def _read_box(self, draw_axis: int, box: tuple[slice, ...]) -> Array:
-        """Pages count against the process while they are mapped, so map a stretch at a time."""
+    def _read_box(self, n_draw_axes: int, box: tuple[slice, ...]) -> Array:
+        """Every draw of a run of columns. No map is kept: its pages count against the process."""
         mapped = self._mapped()
-        order: Literal["C", "F"] = "F" if mapped.flags.f_contiguous else "C"
-        chain_length = mapped.shape[draw_axis]
-        step = max(disk.MAX_BLOCK_CELLS // (mapped.size // chain_length), 1)
-        step = chain_length if order == "F" else step
-        block: Array = np.empty_like(mapped[box], subok=False)
-        for first in range(0, chain_length, step):
-            band = (*[slice(None)] * draw_axis, slice(first, first + step))
-            anew = np.memmap(self._path, mapped.dtype, "r", mapped.offset, mapped.shape, order)
-            block[band] = anew[box][band]
+        wanted: Array = np.asarray(mapped[box])
+        if mapped.flags.f_contiguous:
+            return wanted  # Its columns lie side by side, and its map ends with it.
+        block = np.empty(wanted.shape, wanted.dtype)
+        first = sum((own.start or 0) * step for own, step in zip(box, mapped.strides, strict=False))
+        rows = block.reshape(math.prod(block.shape[:n_draw_axes]), -1).view(np.uint8)
+        with naming_damage(self._path, ".npy"):
+            _core.read_rows(
+                self._path, mapped.offset + first, mapped.strides[n_draw_axes - 1], rows
+            )
         return block
 
 

@@ -2,7 +2,9 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -74,21 +76,29 @@ class DiskReader(Reader):
 
     def blocks(self, chunk_size: int | None, threads: int | None) -> Iterator[tuple[slice, Array]]:
         if chunk_size is not None or self._chunk_width <= MAX_REREADS * self.block_width():
-            return super().blocks(chunk_size, threads)
-        return self._regrouped()
+            spans = list(self.spans(chunk_size))
+            with progress(self.n_columns, "observations") as advance:
+                read = (partial(self.block, span, threads) for span in spans)
+                for span, block in zip(spans, _ahead(read, threads), strict=True):
+                    yield span, block
+                    advance(span.stop - span.start)
+        else:
+            yield from self._regrouped(threads)
 
-    def _regrouped(self) -> Iterator[tuple[slice, Array]]:
+    def _regrouped(self, threads: int | None) -> Iterator[tuple[slice, Array]]:
         """For chunks of a few draws of very many columns, as samplers write them."""
         with (
             tempfile.TemporaryFile() as file,
             progress(self.n_columns * self.n_draws, "values") as advance,
         ):
             for stripe in self._stripes():
-                self._write_by_block(file, stripe, advance)
+                self._write_by_block(file, stripe, advance, threads)
                 file.seek(0)
-                for span in self.spans(None, stripe):
-                    size = self.n_draws * (span.stop - span.start)
-                    yield span, np.fromfile(file, count=size).reshape(1, self.n_draws, -1)
+                spans = list(self.spans(None, stripe))
+                sizes = (self.n_draws * (span.stop - span.start) for span in spans)
+                read = (partial(np.fromfile, file, count=size) for size in sizes)
+                for span, block in zip(spans, _ahead(read, threads), strict=True):
+                    yield span, block.reshape(1, self.n_draws, -1)
 
     def _bands(self) -> Iterator[_Band]:
         *chains, chain_length = self._draw_shape
@@ -99,16 +109,35 @@ class DiskReader(Reader):
             for first in range(0, chain_length, step):
                 yield _Band(chain * chain_length + first, (*of_chain, slice(first, first + step)))
 
-    def _write_by_block(self, file: IO[bytes], stripe: slice, advance: Advance) -> None:
+    def _write_by_block(
+        self, file: IO[bytes], stripe: slice, advance: Advance, threads: int | None
+    ) -> None:
         """Writes the stripe's blocks one after another, each as draws x its columns."""
-        for band in self._bands():
-            values = for_core(self._read(band.box, stripe), self.name, stripe.start)
+        bands = list(self._bands())
+        read = (partial(self._read, band.box, stripe) for band in bands)
+        for band, stored in zip(bands, _ahead(read, threads), strict=True):
+            values = for_core(stored, self.name, stripe.start)
             values = values.reshape(-1, stripe.stop - stripe.start)
             for span in self.spans(None, stripe):
                 start, width = span.start - stripe.start, span.stop - span.start
                 file.seek(_BYTES_PER_VALUE * (start * self.n_draws + band.first_draw * width))
                 file.write(np.ascontiguousarray(values[:, start : start + width], np.float64).data)
             advance(values.size)
+
+
+def _ahead(reads: Iterable[Callable[[], Array]], threads: int | None) -> Iterator[Array]:
+    """The result of each in turn. Another thread does the next while the caller works on this."""
+    if threads == 1:
+        yield from (read() for read in reads)
+        return
+    with ThreadPoolExecutor(1, "heldout-read") as reader:
+        pending = None
+        for read in reads:
+            done, pending = None if pending is None else pending.result(), reader.submit(read)
+            if done is not None:
+                yield done
+        if pending is not None:
+            yield pending.result()
 
 
 def _run_of_whole_chunks(shape: tuple[int, ...], chunk_lengths: tuple[int, ...]) -> int:

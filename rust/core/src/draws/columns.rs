@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use crate::math::simd::LANES;
+use crate::math::simd::{LANES, Lookahead};
 use crate::runtime::memory::grow;
 use crate::{Result, Runner};
 
@@ -15,6 +15,12 @@ const TILE_CELLS: usize = 512 * 1024;
 const MAX_WIDTH: usize = 128;
 /// For very many draws a tile is narrower, since a larger one would fall out of cache.
 const MAX_TILE_CELLS: usize = 1024 * 1024;
+/// When a tile is asked for ahead, it and the one in use both fit the cache better at this width.
+const READ_WIDTH: usize = 64;
+/// A task's first tile is not asked for ahead, so a task takes up to this many of the widest.
+const MAX_TILES: usize = 4;
+/// But each thread should get this many, so that they all end at about the same time.
+const TASKS_PER_THREAD: usize = 12;
 
 /// Anything that can produce columns of draws: an array, group sums, a model's log-likelihood.
 pub trait Columns: Sync {
@@ -24,6 +30,14 @@ pub trait Columns: Sync {
     fn n_columns(&self) -> usize;
     /// Writes `columns` to the tile's columns 0, 1, ...
     fn fill(&self, level: Level, columns: Range<usize>, tile: &mut Tile);
+    /// The column itself, if its draws lie side by side as `f64`. That holds for all or for none.
+    fn in_place(&self, _column: usize) -> Option<&[f64]> {
+        None
+    }
+    /// Where in memory these columns are, if that is known.
+    fn lookahead(&self, _columns: Range<usize>) -> Lookahead {
+        Lookahead::default()
+    }
 }
 
 /// A thread's working copy of some columns.
@@ -123,6 +137,46 @@ pub fn for_each_column_of<const N: usize, Output: Send, Scratch>(
             for (slot, output) in outputs.iter_mut().enumerate() {
                 let columns = tiles.each_mut().map(|tile| tile.column(slot));
                 work(scratch, first + slot, columns, output)?;
+            }
+            Ok(())
+        },
+    )
+}
+
+/// [`for_each_column`] for work that only reads. Columns that need no copy get none, and `work` is
+/// told what will be read after them.
+pub fn read_each_column<Output: Send, Scratch>(
+    runner: &Runner,
+    source: &dyn Columns,
+    columns: Range<usize>,
+    outputs: &mut [Output],
+    scratch: impl Fn() -> Scratch + Sync,
+    work: impl Fn(&mut Scratch, usize, &[f64], &mut Lookahead, &mut Output) -> Result<()> + Sync,
+) -> Result<()> {
+    let (level, n_draws) = (runner.level, source.n_draws());
+    let widest = tile_width(runner, n_draws, columns.len());
+    let width = if source.in_place(columns.start).is_some() { 1 } else { widest.min(READ_WIDTH) };
+    let n_threads = runner.threads_for(n_draws.saturating_mul(columns.len()));
+    let task_width =
+        widest * (columns.len() / (widest * n_threads * TASKS_PER_THREAD)).clamp(1, MAX_TILES);
+    runner.for_each(
+        n_draws.saturating_mul(columns.len()),
+        outputs[..columns.len()].chunks_mut(task_width).enumerate(),
+        || (Tile::default(), scratch()),
+        |(tile, scratch), (task, outputs)| {
+            let start = columns.start + task * task_width;
+            let end = start + outputs.len();
+            for (first, outputs) in (start..).step_by(width).zip(outputs.chunks_mut(width)) {
+                let next = first + outputs.len();
+                let mut ahead = source.lookahead(next..end.min(next + width));
+                if let Some(column) = source.in_place(first) {
+                    work(scratch, first, column, &mut ahead, &mut outputs[0])?;
+                    continue;
+                }
+                tile.load(level, source, first..next)?;
+                for (slot, output) in outputs.iter_mut().enumerate() {
+                    work(scratch, first + slot, tile.column(slot), &mut ahead, output)?;
+                }
             }
             Ok(())
         },

@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::draws::columns::{Columns, for_each_column};
+use crate::draws::columns::{Columns, read_each_column};
 use crate::draws::groups::GroupSums;
 use crate::importance::psis::{
     DrawWeights, Kernel, Moments, REff, Smoothed, Status, TailRule, WeightedScratch,
@@ -279,14 +279,15 @@ impl Scores {
         let mut wave = vec![UnitScore::default(); WAVE.min(n_columns)];
         for first in (0..n_columns).step_by(WAVE) {
             let columns = first..n_columns.min(first + WAVE);
-            for_each_column(
+            read_each_column(
                 runner,
                 source,
                 columns.clone(),
                 &mut wave,
                 <(Kernel, WeightedScratch)>::default,
-                |buffers, index, column, output| {
+                |buffers, index, column, lookahead, output| {
                     let unit = unit_of(index);
+                    buffers.0.lookahead = *lookahead;
                     let score = dispatch!(level, simd => {
                         match &options.tail.draw_weights {
                             None => score_column(simd, &mut buffers.0, column, unit, options),
@@ -295,6 +296,7 @@ impl Scores {
                             }
                         }
                     });
+                    *lookahead = buffers.0.lookahead;
                     match score {
                         Some(score) => *output = score,
                         None => refuse(column, unit)?,

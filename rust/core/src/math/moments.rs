@@ -24,7 +24,7 @@ pub fn moments<S: Simd>(simd: S, column: &[f64]) -> Option<Moments> {
     // Centring on any one value bounds the variance's cancellation to a factor of S.
     let centre = column[0];
     let (mut min, mut max) = (splat(simd, centre), splat(simd, centre));
-    let (mut sum, mut squares) = (splat(simd, 0.0), splat(simd, 0.0));
+    let [mut sum, mut squares, mut other_squares] = [splat(simd, 0.0); 3];
     for_each(
         simd,
         column,
@@ -34,11 +34,12 @@ pub fn moments<S: Simd>(simd: S, column: &[f64]) -> Option<Moments> {
             let deviation = x - centre;
             (min, max) = (min.min(x), max.max(x));
             sum += deviation;
-            squares = deviation.mul_add(deviation, squares);
+            // Two sums take turns, since each multiply-add would wait for the last.
+            (squares, other_squares) = (other_squares, deviation.mul_add(deviation, squares));
         },
     );
     let (min, max, count) = (min.reduce_min(), max.reduce_max(), column.len() as f64);
-    let (sum, squares) = (sum.reduce_sum(), squares.reduce_sum());
+    let (sum, squares) = (sum.reduce_sum(), (squares + other_squares).reduce_sum());
     if squares.is_finite() {
         let variance = (squares - sum * (sum / count)).max(0.0) / (count - 1.0);
         Some(Moments { min, max, mean: centre + sum / count, variance })

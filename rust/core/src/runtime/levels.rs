@@ -12,7 +12,9 @@ pub fn available_levels() -> Vec<(&'static str, Level)> {
         best.as_sse4_2().map(|token| ("sse4.2", Level::Sse4_2(token))),
         Some(("baseline", Level::baseline())),
     ];
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    let levels = [Some((if best.as_neon().is_some() { "neon" } else { "baseline" }, best))];
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let levels = [Some(("baseline", best))];
     levels.into_iter().flatten().collect()
 }

@@ -36,6 +36,11 @@ impl Axes {
         self.0.iter().map(|axis| axis.stride.unsigned_abs()).min().unwrap_or(usize::MAX)
     }
 
+    /// The distance from each element to the next, if that is always the same.
+    pub fn step(&self) -> Option<isize> {
+        if let [only] = self.0[..] { Some(only.stride) } else { None }
+    }
+
     /// Elements lie side by side in stretches of this length, each starting at a multiple of it.
     pub fn adjacent_len(&self) -> usize {
         match self.0.last() {

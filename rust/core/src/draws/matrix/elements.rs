@@ -6,7 +6,7 @@
 
 use std::marker::PhantomData;
 
-use crate::math::simd::prefetch_address;
+use crate::math::simd::{Lookahead, prefetch_address};
 
 /// A type that a [`Matrix`](super::Matrix) can hold: `f64` or `f32`.
 pub trait Element: Sealed {}
@@ -80,14 +80,16 @@ impl<'a, T: Element> Elements<'a, T> {
         unsafe { self.origin.add(offset).read() }.into()
     }
 
-    /// # Safety
-    ///
-    /// The view must have elements at `offset` and `offset + 1`.
-    #[inline(always)]
-    pub(super) unsafe fn pair(self, offset: usize) -> [f64; 2] {
-        // SAFETY: the caller vouches that both are the view's, which is still borrowed.
-        let [first, second] = unsafe { self.origin.add(offset).cast::<[T; 2]>().read() };
-        [first.into(), second.into()]
+    /// [`Lookahead::new`], counted in elements.
+    pub(super) fn lookahead(
+        self,
+        offset: usize,
+        run_len: usize,
+        step: isize,
+        n_runs: usize,
+    ) -> Lookahead {
+        let (address, size) = (self.origin.wrapping_add(offset).addr(), size_of::<T>());
+        Lookahead::new(address, run_len * size, step.wrapping_mul(size as isize), n_runs)
     }
 
     /// Hints that the element at `offset` will be read soon.

@@ -13,6 +13,7 @@ use fearless_simd::Level;
 use ndarray::ArrayViewD;
 
 use crate::draws::columns::{Columns, Tile};
+use crate::math::simd::Lookahead;
 use crate::{Result, invalid};
 use axes::Axes;
 use elements::{Elements, Values};
@@ -76,5 +77,31 @@ impl Columns for Matrix<'_> {
         let placements =
             columns.enumerate().map(|(slot, column)| Placement { column, start: slot * stride });
         self.select(placements).copy_to(level, 0..self.n_draws(), target);
+    }
+
+    fn in_place(&self, column: usize) -> Option<&[f64]> {
+        let Values::F64(values) = self.values else { return None };
+        let is_whole = self.adjacent_draws == self.n_draws() && column < self.n_columns();
+        // SAFETY: the column exists, and all its draws are one adjacent stretch.
+        is_whole
+            .then(|| unsafe { values.stretch(self.observations.offset(column), self.n_draws()) })
+    }
+
+    fn lookahead(&self, columns: Range<usize>) -> Lookahead {
+        let (Some(draw_step), Some(column_step), false) =
+            (self.draws.step(), self.observations.step(), columns.is_empty())
+        else {
+            return Lookahead::default();
+        };
+        let (run_len, step, n_runs) = match (draw_step, column_step) {
+            (1, _) => (self.n_draws(), column_step, columns.len()),
+            (_, 1) => (columns.len(), draw_step, self.n_draws()),
+            _ => return Lookahead::default(),
+        };
+        let first = self.draws.offset(0) + self.observations.offset(columns.start);
+        match self.values {
+            Values::F64(values) => values.lookahead(first, run_len, step, n_runs),
+            Values::F32(values) => values.lookahead(first, run_len, step, n_runs),
+        }
     }
 }

@@ -6,12 +6,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x2};
+use fearless_simd::{Level, dispatch};
 use fearless_simd_macros::simd;
 
 use super::Matrix;
 use super::elements::{Element, Elements, Values};
-use crate::math::simd::{LANES, Vector};
+use crate::math::simd::{LANES, Vector, transposed};
 
 /// Rows are asked for this many bands before they are read, which covers the memory's latency.
 const BANDS_AHEAD: usize = 2;
@@ -135,29 +135,36 @@ impl<T: Element> Source<'_, T> {
             }
             return;
         }
-        let (pairs, odd_one) = routes.as_chunks::<2>();
+        let blocks = routes.chunks_exact(S::f64s::LEN);
         for band in 0..self.n_bands() {
             let rows = self.rows(band);
-            // Hardware prefetchers miss a strip of a wide matrix. Asking for two rows at each step
-            // covers every cache line of a later band at an even pace.
+            // Hardware prefetchers miss a strip of a wide matrix.
             let later_rows = self.row_offsets((band + BANDS_AHEAD).min(self.n_bands() - 1));
-            let (later_pairs, _) = later_rows.as_chunks::<2>();
-            if let Some([_, last]) = pairs.last() {
-                for row in later_rows {
-                    self.values.prefetch(row + last.from);
+            let last = routes.last().map_or(0, |route| route.from);
+            later_rows.iter().for_each(|row| self.values.prefetch(row + last));
+            for (step, block) in blocks.clone().enumerate() {
+                // A few rows at each step cover every cache line of the later band at an even pace.
+                for row in &later_rows[step * S::f64s::LEN % LANES..][..S::f64s::LEN] {
+                    self.values.prefetch(row + block[0].from);
+                }
+                for (at, square) in rows.chunks_exact(S::f64s::LEN).enumerate() {
+                    let columns = transposed(
+                        simd,
+                        #[inline(always)]
+                        |row| {
+                            // SAFETY: the row exists, and the block's columns lie side by side.
+                            let values = unsafe { square[row].stretch(block[0].from, block.len()) };
+                            S::f64s::from_fn(simd, |lane| values[lane].into())
+                        },
+                    );
+                    for (route, column) in block.iter().zip(columns) {
+                        let start = route.to + band * LANES + at * S::f64s::LEN;
+                        column.store_slice(&mut sink.target[start..start + S::f64s::LEN]);
+                    }
                 }
             }
-            for (step, [left, right]) in pairs.iter().enumerate() {
-                for row in later_pairs[step % (LANES / 2)] {
-                    self.values.prefetch(row + left.from);
-                }
-                // SAFETY: the rows exist, and `right` is a column at the offset after `left`'s.
-                let (lefts, rights) = unsafe { two_columns(simd, &rows, left.from) };
-                sink.put(left.to + band * LANES, lefts);
-                sink.put(right.to + band * LANES, rights);
-            }
-            // SAFETY: the rows and the column exist.
-            unsafe { read_singly(&rows, band, odd_one, sink) };
+            // SAFETY: the rows and the columns exist.
+            unsafe { read_singly(&rows, band, blocks.remainder(), sink) };
         }
     }
 
@@ -215,29 +222,6 @@ unsafe fn read_singly<S: Simd, T: Element, const ADD: bool>(
         }
         sink.put(route.to + done, lanes);
     }
-}
-
-/// Two neighbouring columns of a band, transposed in blocks of 2 x 2.
-///
-/// # Safety
-///
-/// Every row must have elements at the offsets `left` and `left + 1`.
-#[inline(always)]
-unsafe fn two_columns<S: Simd, T: Element>(
-    simd: S,
-    rows: &[Elements<T>; LANES],
-    left: usize,
-) -> ([f64; LANES], [f64; LANES]) {
-    let (mut lefts, mut rights) = ([0.0; LANES], [0.0; LANES]);
-    for lane in (0..LANES).step_by(2) {
-        // SAFETY: the caller vouches for both elements of each row.
-        let (upper, lower) = unsafe { (rows[lane].pair(left), rows[lane + 1].pair(left)) };
-        let (upper, lower) = (f64x2::load_array(simd, upper), f64x2::load_array(simd, lower));
-        let (of_left, of_right) = upper.interleave(lower);
-        of_left.store_slice(&mut lefts[lane..lane + 2]);
-        of_right.store_slice(&mut rights[lane..lane + 2]);
-    }
-    (lefts, rights)
 }
 
 /// Where values go: over the target's, or with `ADD`, onto them. The probe then sums 0 x value, so

@@ -39,6 +39,11 @@ pub enum Summary<'a> {
         /// The seed of U.
         seed: u64,
     },
+    /// P(x < y) and P(x = y).
+    Masses {
+        /// The observed value of each column.
+        y: &'a [f64],
+    },
     /// The mean, the CRPS, and the mean distance between two draws.
     MeanAndCrps {
         /// The observed value of each column.
@@ -56,6 +61,7 @@ impl Summary<'_> {
     pub fn n_values(&self) -> usize {
         match self {
             Self::Mean | Self::Variance | Self::Pit { .. } => 1,
+            Self::Masses { .. } => 2,
             Self::Quantiles(probabilities) => probabilities.len(),
             Self::MeanAndCrps { .. } | Self::DiagnosedMeanAndCrps { .. } => 3,
         }
@@ -94,6 +100,26 @@ impl Columns for Chosen<'_> {
     }
 }
 
+/// Minus some columns: the log-likelihood whose leave-out weights have these log ratios.
+pub struct Negated<'a>(pub &'a dyn Columns);
+
+impl Columns for Negated<'_> {
+    fn n_draws(&self) -> usize {
+        self.0.n_draws()
+    }
+
+    fn n_columns(&self) -> usize {
+        self.0.n_columns()
+    }
+
+    fn fill(&self, level: Level, columns: Range<usize>, tile: &mut Tile) {
+        self.0.fill(level, columns.clone(), tile);
+        for slot in 0..columns.len() {
+            tile.column(slot).iter_mut().for_each(|value| *value = -*value);
+        }
+    }
+}
+
 #[derive(Default)]
 struct Scratch {
     kernel: Kernel,
@@ -109,6 +135,8 @@ pub struct Summaries {
     pub values: Vec<f64>,
     /// Of the weights, or of the function of x times the ratios if that is larger.
     pub pareto_k: Vec<f64>,
+    /// Of the weights alone.
+    pub weights_k: Vec<f64>,
     /// Whether the chains disagree or have barely moved.
     pub unmixed: Vec<bool>,
 }
@@ -117,6 +145,7 @@ pub struct Summaries {
 struct Output<'a> {
     values: &'a mut [f64],
     pareto_k: f64,
+    weights_k: f64,
     unmixed: bool,
 }
 
@@ -133,6 +162,7 @@ pub fn summarise(
     let (level, n_columns) = (runner.level, x.n_columns());
     let y_len = match summary {
         Summary::Pit { y, .. }
+        | Summary::Masses { y }
         | Summary::MeanAndCrps { y }
         | Summary::DiagnosedMeanAndCrps { y } => y.len(),
         _ => n_columns,
@@ -146,7 +176,7 @@ pub fn summarise(
         return Err(invalid!("a quantile needs at least one probability"));
     }
     let mut values = filled(0.0, n_columns.saturating_mul(width))?;
-    let blank = |values| Output { values, pareto_k: f64::NAN, unmixed: false };
+    let blank = |values| Output { values, pareto_k: f64::NAN, weights_k: f64::NAN, unmixed: false };
     let mut outputs: Vec<_> = values.chunks_mut(width).map(blank).collect();
     let request = Request { rule, summary, first };
     for_each_column_of(
@@ -168,7 +198,8 @@ pub fn summarise(
     )?;
     let pareto_k = outputs.iter().map(|output| output.pareto_k).collect();
     let unmixed = outputs.iter().map(|output| output.unmixed).collect();
-    Ok(Summaries { values, pareto_k, unmixed })
+    let weights_k = outputs.iter().map(|output| output.weights_k).collect();
+    Ok(Summaries { values, pareto_k, weights_k, unmixed })
 }
 
 /// What all the columns of a block share.
@@ -219,12 +250,17 @@ fn summarise_column<S: Simd>(
             }
         }
         Summary::Pit { y, seed } => {
+            let [below, equal] = weighted::masses(simd, x, weights, y[index]);
             let uniform = || random::stream(seed, (first + index) as u64).random();
-            output.values[0] = weighted::pit(simd, x, weights, y[index], uniform);
+            let share: f64 = if equal > 0.0 { uniform() } else { 0.0 };
+            output.values[0] = (below + share * equal).min(1.0);
+        }
+        Summary::Masses { y } => {
+            output.values.copy_from_slice(&weighted::masses(simd, x, weights, y[index]));
         }
         Summary::MeanAndCrps { y } | Summary::DiagnosedMeanAndCrps { y } => {
             let order = stable_order(simd, sorter, x);
-            let scored = weighted::mean_and_crps(x, weights, order, y[index]);
+            let scored = weighted::mean_and_crps(simd, x, weights, order, y[index]);
             output.values.copy_from_slice(&[scored.mean, scored.crps, scored.spread]);
         }
     }
@@ -236,7 +272,7 @@ fn summarise_column<S: Simd>(
             k = k.max(psis::both_tails_k(simd, kernel, x, smoothed.tail_len));
         }
     }
-    output.pareto_k = k;
+    (output.pareto_k, output.weights_k) = (k, smoothed.pareto_k);
     output.unmixed = smoothed.unmixed;
     Some(())
 }

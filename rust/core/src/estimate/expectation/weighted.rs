@@ -70,24 +70,16 @@ fn interpolate(low: f64, high: f64, share: f64) -> f64 {
     low + share * (high - low)
 }
 
-/// P(x < y) + U P(x = y). `uniform` gives U, and is called only if that matters.
+/// P(x < y) and P(x = y).
 #[inline(always)]
-pub fn pit<S: Simd>(
-    simd: S,
-    x: &[f64],
-    weights: &[f64],
-    y: f64,
-    uniform: impl FnOnce() -> f64,
-) -> f64 {
+pub fn masses<S: Simd>(simd: S, x: &[f64], weights: &[f64], y: f64) -> [f64; 2] {
     let [zero, mut below, mut equal] = [splat(simd, 0.0); 3];
     for start in starts(x.len()) {
         let (value, weight) = (load(simd, x, start, 0.0), load(simd, weights, start, 0.0));
         below += value.simd_lt(y).select(weight, zero);
         equal += value.simd_eq(y).select(weight, zero);
     }
-    let (below, equal) = (below.reduce_sum(), equal.reduce_sum());
-    let share = if equal > 0.0 { uniform() } else { 0.0 };
-    (below + share * equal).min(1.0)
+    [below.reduce_sum(), equal.reduce_sum()]
 }
 
 pub struct MeanAndCrps {
@@ -99,17 +91,38 @@ pub struct MeanAndCrps {
 
 /// The CRPS is twice the mean quantile loss, with each draw taken at the middle of its own weight.
 #[inline(always)]
-pub fn mean_and_crps(x: &[f64], weights: &[f64], order: &[usize], y: f64) -> MeanAndCrps {
-    let (mut mass_below, mut mean_error, mut crps, mut spread) = (0.0, 0.0, 0.0, 0.0);
-    let mut previous = x[order[0]];
-    for &draw in order {
-        let (weight, error) = (weights[draw], x[draw] - y);
-        crps += 2.0 * weight * error * (f64::from(error > 0.0) - mass_below - 0.5 * weight);
-        // The integral of 2 F (1 - F), which is exactly 0 for a constant.
-        spread += 2.0 * mass_below * (1.0 - mass_below) * (x[draw] - previous);
-        mean_error += weight * error;
-        mass_below += weight;
-        previous = x[draw];
+pub fn mean_and_crps<S: Simd>(
+    simd: S,
+    x: &[f64],
+    weights: &[f64],
+    order: &[usize],
+    y: f64,
+) -> MeanAndCrps {
+    /// Draws are put in order this many at a time, which stay in the nearest cache.
+    const BATCH: usize = 128;
+    // Each batch's values follow the last one of the batch before.
+    let (mut values, mut mass) = ([x[order[0]]; BATCH + 1], 0.0);
+    let [mut own_weights, mut mass_below] = [[0.0; BATCH]; 2];
+    let [zero, mut mean_error, mut crps, mut spread] = [splat(simd, 0.0); 4];
+    for draws in order.chunks(BATCH) {
+        let len = draws.len();
+        values[0] = values[BATCH];
+        for (at, &draw) in draws.iter().enumerate() {
+            (values[at + 1], own_weights[at], mass_below[at]) = (x[draw], weights[draw], mass);
+            mass += own_weights[at];
+        }
+        for start in starts(len) {
+            let value = load(simd, &values[1..=len], start, y);
+            let gap = value - load(simd, &values[..len], start, y);
+            let weight = load(simd, &own_weights[..len], start, 0.0);
+            let (below, error) = (load(simd, &mass_below[..len], start, 0.0), value - y);
+            let is_above = error.simd_gt(0.0).select(splat(simd, 1.0), zero);
+            crps += weight * error * (is_above - below - weight * 0.5);
+            // The integral of F (1 - F), which is exactly 0 for a constant.
+            spread += below * (-below + 1.0) * gap;
+            mean_error += weight * error;
+        }
     }
-    MeanAndCrps { mean: y + mean_error, crps: crps.max(0.0), spread: spread.max(0.0) }
+    let [crps, spread] = [crps, spread].map(|half| (2.0 * half.reduce_sum()).max(0.0));
+    MeanAndCrps { mean: y + mean_error.reduce_sum(), crps, spread }
 }

@@ -13,7 +13,7 @@ use super::{Moments, Status, Tail};
 use crate::importance::ess;
 use crate::math::simd::math::{Reduced, exp};
 use crate::math::simd::select::Selector;
-use crate::math::simd::{self, LANES, load, pipelined, splat, starts, store, zero_past};
+use crate::math::simd::{self, LANES, Lookahead, load, pipelined, splat, starts, store, zero_past};
 
 /// The largest log-likelihood above the cutoff whose exp can be summed over any number of draws.
 const MAX_SPAN: f64 = 690.0;
@@ -21,6 +21,8 @@ const MAX_SPAN: f64 = 690.0;
 /// One thread's buffers, to be reused from column to column.
 #[derive(Default)]
 pub struct Kernel {
+    /// What the caller will read next, which [`smooth`] asks for as it works.
+    pub(crate) lookahead: Lookahead,
     pub(super) selector: Selector,
     pub(super) fitter: Fitter,
     pub(super) ess: ess::Scratch,
@@ -35,6 +37,8 @@ pub struct Kernel {
     /// The exceedances for the fit, and then weight x likelihood.
     pub(super) work: Vec<f64>,
     pub(super) tail_draws: Vec<TailDraws>,
+    /// Each draw at or below the cutoff, and the number of smaller values.
+    pub(super) ranked: Vec<(usize, usize)>,
     pub(super) ties_seen: Vec<usize>,
 }
 
@@ -103,7 +107,7 @@ pub fn smooth<S: Simd>(
     if let Ok(pareto) = fit {
         set_smoothed_weights(simd, kernel, pareto, min, raw.largest_exceedance);
     }
-    let body = sum_body(simd, column, kernel.cutoff, kernel.tail_len);
+    let body = sum_body(simd, column, kernel.cutoff, kernel.tail_len, &mut kernel.lookahead);
     let totals = sum_weights_and_products(simd, kernel, min, &body);
     let squares = sum_squares(simd, kernel, &body, &totals);
     let relative_likelihood = body.likelihood - raw.likelihood_shortfall;
@@ -144,22 +148,31 @@ impl Body {
 }
 
 #[simd]
-fn sum_body<S: Simd>(simd: S, column: &[f64], cutoff: f64, tail_len: usize) -> Body {
+fn sum_body<S: Simd>(
+    simd: S,
+    column: &[f64],
+    cutoff: f64,
+    tail_len: usize,
+    lookahead: &mut Lookahead,
+) -> Body {
+    let mut ahead = *lookahead; // A copy stays in registers.
     let [mut excess, mut squared_excess, mut likelihood] = [splat(simd, 0.0); 3];
     pipelined(
         simd,
         column,
         cutoff,
         #[inline(always)]
-        |x| Reduced::new((x - cutoff).max(0.0).min(MAX_SPAN)),
+        |x| Reduced::of_difference((x - cutoff).max(0.0).min(MAX_SPAN)),
         #[inline(always)]
         |x| {
             let (relative_likelihood, above) = x.exp_and_reciprocal_m1();
+            ahead.advance();
             excess += above;
             squared_excess = above.mul_add(above, squared_excess);
             likelihood += relative_likelihood;
         },
     );
+    *lookahead = ahead;
     let padding = (column.len().next_multiple_of(LANES) - column.len()) as f64;
     Body {
         count: (column.len() - tail_len) as f64,

@@ -28,8 +28,9 @@ const PRIOR_WEIGHT: f64 = 10.0;
 const SMALLEST_FACTOR_BITS: u64 = 14;
 /// A product may move this many powers of two from 1, and still be a normal number.
 const PRODUCT_BITS: u64 = 1020;
-/// The grid is taken two vectors at a time, so that two chains of products overlap.
-const GRID_STEP: usize = 2 * LANES;
+/// The grid is taken this many vectors at a time, so that their chains of products overlap.
+const CHAINS: usize = 3;
+const GRID_STEP: usize = CHAINS * LANES;
 
 /// A fitted distribution for exceedances whose largest is 1.
 #[derive(Clone, Copy)]
@@ -114,11 +115,13 @@ impl Fitter {
         let factors = factors_per_product(theta[0]);
         let steps = theta.chunks_exact(GRID_STEP).zip(profile.chunks_exact_mut(GRID_STEP));
         for (theta, profile) in steps {
-            let thetas = [load(simd, theta, 0, 0.0), load(simd, theta, LANES, 0.0)];
-            let sums = sums_of_logs(thetas, exceedances, factors);
-            for half in 0..2 {
-                let k = sums[half] / count;
-                store((ln(-thetas[half] / k) - k - 1.0) * count, profile, half * LANES);
+            let mut thetas = [splat(simd, 0.0); CHAINS];
+            for (chain, own) in thetas.iter_mut().enumerate() {
+                *own = load(simd, theta, chain * LANES, 0.0);
+            }
+            for (chain, sum) in sums_of_logs(thetas, exceedances, factors).into_iter().enumerate() {
+                let k = sum / count;
+                store((ln(-thetas[chain] / k) - k - 1.0) * count, profile, chain * LANES);
             }
         }
         for (&theta, profile) in theta[..grid.len()].iter().zip(profile) {
@@ -157,25 +160,28 @@ fn factors_per_product(lowest_theta: f64) -> usize {
 /// sum log(1 - theta x) as the log of a product: one log per theta, in place of one per term.
 #[inline(always)]
 fn sums_of_logs<S: Simd>(
-    thetas: [Vector<S>; 2],
+    thetas: [Vector<S>; CHAINS],
     exceedances: &[f64],
     factors: usize,
-) -> [Vector<S>; 2] {
+) -> [Vector<S>; CHAINS] {
     let simd = thetas[0].simd;
-    let negated = [-thetas[0], -thetas[1]];
-    let (mut products, mut exponents) = ([splat(simd, 1.0); 2], [splat(simd, 0.0); 2]);
+    let (mut products, mut sums) = ([splat(simd, 1.0); CHAINS], [splat(simd, 0.0); CHAINS]);
     for stretch in exceedances.chunks(factors) {
         for &x in stretch {
-            products[0] *= negated[0].mul_add(x, 1.0);
-            products[1] *= negated[1].mul_add(x, 1.0);
+            for chain in 0..CHAINS {
+                products[chain] *= (-thetas[chain]).mul_add(x, 1.0);
+            }
         }
-        for half in 0..2 {
-            let (mantissa, exponent) = split_exponent(products[half]);
-            products[half] = mantissa;
-            exponents[half] += exponent;
+        for chain in 0..CHAINS {
+            let (mantissa, exponent) = split_exponent(products[chain]);
+            products[chain] = mantissa;
+            sums[chain] += exponent;
         }
     }
-    [exponents[0].mul_add(LN_2, ln(products[0])), exponents[1].mul_add(LN_2, ln(products[1]))]
+    for chain in 0..CHAINS {
+        sums[chain] = sums[chain].mul_add(LN_2, ln(products[chain]));
+    }
+    sums
 }
 
 /// The most likely k and sigma at one theta; the exponential distribution at theta = 0.

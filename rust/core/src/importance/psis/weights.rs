@@ -236,19 +236,43 @@ fn write_tail_weights(
     log_total: f64,
     log_weights: &mut [f64],
 ) {
-    let Kernel { tail, tail_len, log_weights: by_rank, tail_draws, ties_seen, .. } = kernel;
+    let Kernel { tail, tail_len, log_weights: by_rank, tail_draws, ties_seen, ranked, .. } = kernel;
     let tail = &tail[..*tail_len];
-    ties_seen.clear();
-    ties_seen.resize(tail.len() + 1, 0);
     // Among equal ratios the later draw ranks higher, so walk backwards.
+    ranked.clear();
     for mut draws in tail_draws[..n_noted].iter().rev().copied() {
         while let Some(draw) = draws.pop() {
-            let first_equal = tail.partition_point(|&x| x < column[draw]);
-            let rank = first_equal + ties_seen[first_equal];
-            ties_seen[first_equal] += 1;
-            if rank < tail.len() {
-                log_weights[draw] = by_rank[rank] - log_total;
-            }
+            ranked.push((draw, 0));
         }
     }
+    for some in ranked.chunks_mut(LANES) {
+        let values = std::array::from_fn(|at| column[some[at.min(some.len() - 1)].0]);
+        for ((_, first_equal), n_below) in some.iter_mut().zip(count_below(tail, values)) {
+            *first_equal = n_below;
+        }
+    }
+    ties_seen.clear();
+    ties_seen.resize(tail.len() + 1, 0);
+    for &(draw, first_equal) in ranked.iter() {
+        let rank = first_equal + ties_seen[first_equal];
+        ties_seen[first_equal] += 1;
+        if rank < tail.len() {
+            log_weights[draw] = by_rank[rank] - log_total;
+        }
+    }
+}
+
+/// For each value, how many of the `sorted` ones are smaller. The searches step together, since
+/// each step of one alone would wait for its last.
+#[inline(always)]
+fn count_below(sorted: &[f64], values: [f64; LANES]) -> [usize; LANES] {
+    let (mut counts, mut len) = ([0; LANES], sorted.len() + 1);
+    while len > 1 {
+        let half = len / 2;
+        for (count, &value) in counts.iter_mut().zip(&values) {
+            *count += std::hint::select_unpredictable(sorted[*count + half - 1] < value, half, 0);
+        }
+        len -= half;
+    }
+    counts
 }

@@ -2,7 +2,7 @@
 //!
 //! The coefficients are Chebyshev fits in f^2 on the reduced range, with errors near 1e-17.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use fearless_simd::prelude::*;
 
@@ -77,6 +77,15 @@ impl<S: Simd> Reduced<S> {
         let rounded = x.mul_add(LOG2_E, ROUNDER);
         let n = rounded - ROUNDER;
         let f = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
+        Self { two_to_n: Vector::from_bits(rounded.to_bits() << 52), f }
+    }
+
+    /// The same with one step fewer. Its error is a fifth of the rounding error that x has already,
+    /// if x is the result of a subtraction.
+    #[inline(always)]
+    pub fn of_difference(x: Vector<S>) -> Self {
+        let rounded = x.mul_add(LOG2_E, ROUNDER);
+        let f = (rounded - ROUNDER).mul_add(-LN_2, x);
         Self { two_to_n: Vector::from_bits(rounded.to_bits() << 52), f }
     }
 

@@ -3,6 +3,7 @@
 //! Vectors have eight lanes at every level, so sums are taken in the same order on every CPU; the
 //! levels differ only in whether a multiply-add is fused.
 
+mod lookahead;
 pub mod math;
 pub mod order;
 pub mod select;
@@ -13,6 +14,8 @@ mod tests;
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
+
+pub use lookahead::Lookahead;
 
 pub const LANES: usize = 8;
 pub type Vector<S> = f64x8<S>;
@@ -193,7 +196,7 @@ pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
         values,
         f64::NEG_INFINITY,
         #[inline(always)]
-        |x| math::Reduced::new((x - shift).max(math::EXP_IS_ZERO)),
+        |x| math::Reduced::of_difference((x - shift).max(math::EXP_IS_ZERO)),
         #[inline(always)]
         |x| total += x.exp(),
     );
@@ -205,6 +208,33 @@ pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
 pub fn log_sum_exp<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let largest = max(simd, values);
     if largest.is_finite() { largest + sum_exp(simd, values, largest).ln() } else { largest }
+}
+
+/// The columns of a square as wide as the CPU's own vectors. Any further entries mean nothing. Mark
+/// the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn transposed<S: Simd>(simd: S, row: impl Fn(usize) -> S::f64s) -> [S::f64s; LANES] {
+    let (size, mut vectors) = (S::f64s::LEN, [S::f64s::splat(simd, 0.0); LANES]);
+    for (at, vector) in vectors[..size].iter_mut().enumerate() {
+        *vector = row(at);
+    }
+    // A perfect shuffle of the rows, log2(size) times over, is a transposition.
+    for _ in 0..size.ilog2() {
+        let before = vectors;
+        for at in 0..size / 2 {
+            (vectors[2 * at], vectors[2 * at + 1]) = before[at].interleave(before[at + size / 2]);
+        }
+    }
+    vectors
+}
+
+/// `len` values of the buffer, from the start of a cache line. A vector that straddles two lines
+/// takes twice as long to load or store.
+#[inline(always)]
+pub fn aligned(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
+    buffer.resize(buffer.len().max(len + LANES), 0.0);
+    let start = buffer.as_ptr().align_offset(LANES * size_of::<f64>()).min(LANES);
+    &mut buffer[start..][..len]
 }
 
 /// Hints that `values[index]` will be read soon. The index may be out of bounds.

@@ -5,6 +5,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::aligned;
 use super::sort::{MIN_LEN, sort_into};
 
 /// Buffers for [`stable_order`].
@@ -24,17 +25,21 @@ pub fn stable_order<'a, S: Simd>(simd: S, sorter: &'a mut Sorter, values: &[f64]
     // Adding zero turns -0 into 0, so that equal values have equal bits.
     let truncated = |value: f64| (value + 0.0).to_bits() & !index_bits;
     let key = |(&value, index): (&f64, u64)| f64::from_bits(truncated(value) | index);
-    keys.clear();
-    keys.extend(values.iter().zip(0..).map(key));
-    keys.resize(len, f64::INFINITY);
+    let keys = aligned(keys, len);
+    for (slot, pair) in keys.iter_mut().zip(values.iter().zip(0..)) {
+        *slot = key(pair);
+    }
+    keys[values.len()..].fill(f64::INFINITY);
     sorted.resize(values.len(), 0.0);
     sort_into(simd, keys, sorted);
 
     order.clear();
     order.extend(sorted.iter().map(|key| (key.to_bits() & index_bits) as usize));
-    let by_value = |a: usize, b: usize| (values[a] + 0.0).total_cmp(&(values[b] + 0.0));
-    for run in order.chunk_by_mut(|&a, &b| truncated(values[a]) == truncated(values[b])) {
-        if run.len() > 1 {
+    // Nearly always no two keys differ in their index alone, which one vectorised pass shows.
+    let are_close = |a: &f64, b: &f64| truncated(*a) == truncated(*b);
+    if sorted.iter().zip(&sorted[1..]).fold(false, |any, (a, b)| any | are_close(a, b)) {
+        let by_value = |a: usize, b: usize| (values[a] + 0.0).total_cmp(&(values[b] + 0.0));
+        for run in order.chunk_by_mut(|&a, &b| are_close(&values[a], &values[b])) {
             run.sort_unstable_by(|&a, &b| by_value(a, b).then(a.cmp(&b)));
         }
     }

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::sort::{MIN_LEN, sort_into};
-use super::{LANES, for_each, splat};
+use super::{LANES, aligned, for_each, splat};
 
 /// Pivots come from a sample of this size, the cheapest that the network sorts.
 const SAMPLE: usize = MIN_LEN;
@@ -57,8 +57,8 @@ pub fn smallest_sorted<S: Simd>(
         count = wanted;
     }
     // If fewer than `wanted` are left, the rest equal the last pivot.
-    kept.resize(kept.len().max(capacity), 0.0);
-    let network = &mut kept[..count.max(wanted).next_power_of_two().max(MIN_LEN)];
+    let network = aligned(spare, count.max(wanted).next_power_of_two().max(MIN_LEN));
+    network[..count].copy_from_slice(&kept[..count]);
     network[count..].fill(ceiling);
     sort_into(simd, network, smallest);
 }
@@ -78,10 +78,12 @@ fn narrow<S: Simd>(
     wanted: usize,
     below: &mut Vec<f64>,
 ) -> Option<Narrowed> {
-    let mut sample: [f64; SAMPLE] =
-        std::array::from_fn(|index| candidates[(2 * index + 1) * candidates.len() / (2 * SAMPLE)]);
-    let mut pivots = [0.0; SAMPLE];
-    sort_into(simd, &mut sample, &mut pivots);
+    #[repr(align(64))]
+    struct Sample([f64; SAMPLE]);
+    let spaced = |index| candidates[(2 * index + 1) * candidates.len() / (2 * SAMPLE)];
+    let (mut sample, mut sorted) = (Sample(std::array::from_fn(spaced)), Sample([0.0; SAMPLE]));
+    sort_into(simd, &mut sample.0, &mut sorted.0);
+    let pivots = &sorted.0;
     let mut rank = likely_rank(wanted, candidates.len());
     let mut step = 2;
     loop {

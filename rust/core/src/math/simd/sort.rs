@@ -1,176 +1,168 @@
 //! A bitonic sorting network: branch-free, so no distribution of values is slower than another.
 //!
-//! The values are viewed as rows of four lanes, and each lane holds one quarter of the sorted
-//! order. All but three stages then compare whole rows, with no shuffle.
+//! The values are viewed as rows of the CPU's own vector width, and each lane holds one part of the
+//! sorted order. All but a few stages then compare whole rows, with no shuffle, and eight rows at a
+//! time go through three stages without leaving the registers.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x4, mask64x4};
 use fearless_simd_macros::simd;
 
-/// The shortest slice that [`sort_into`] takes.
-pub const MIN_LEN: usize = 32;
-type Row = [f64; 4];
-const ODD_LANES: Row = [0.0, 1.0, 0.0, 1.0];
-const HIGH_LANES: Row = [0.0, 0.0, 1.0, 1.0];
+use super::transposed;
+
+/// The shortest slice that [`sort_into`] takes at every level: eight of the widest rows.
+pub const MIN_LEN: usize = 64;
 
 /// Sorts `scrambled`, whose length is a power of two of at least [`MIN_LEN`] and which holds no
 /// NaN, and writes the smallest `sorted.len()` values there in ascending order.
 #[simd]
 pub fn sort_into<S: Simd>(simd: S, scrambled: &mut [f64], sorted: &mut [f64]) {
     assert!(scrambled.len().is_power_of_two() && scrambled.len() >= MIN_LEN);
-    let rows = scrambled.as_chunks_mut::<4>().0;
-    sort_each_lane(simd, rows);
-    merge_lane_pairs(simd, rows);
-    merge_halves(simd, rows);
-    for (lane, quarter) in sorted.chunks_mut(rows.len()).enumerate() {
-        for (slot, row) in quarter.iter_mut().zip(rows.iter()) {
-            *slot = row[lane];
+    let width = S::f64s::LEN;
+    let n_rows = scrambled.len() / width;
+    sort_each_lane(simd, scrambled);
+    merge_lanes::<S, 2>(simd, scrambled);
+    merge_lanes::<S, 4>(simd, scrambled);
+    merge_lanes::<S, 8>(simd, scrambled);
+    for (first, square) in (0..).step_by(width).zip(scrambled.chunks_exact(width * width)) {
+        let columns = transposed(
+            simd,
+            #[inline(always)]
+            |row| S::f64s::from_slice(simd, &square[row * width..][..width]),
+        );
+        for (lane, column) in columns[..width].iter().enumerate() {
+            let rest = sorted.get_mut(lane * n_rows + first..).unwrap_or_default();
+            match rest.get_mut(..width) {
+                Some(whole) => column.store_slice(whole),
+                None => {
+                    rest.iter_mut().zip(column.as_slice()).for_each(|(slot, value)| *slot = *value)
+                }
+            }
         }
     }
 }
 
 /// Sorts runs of eight rows, and merges them until each lane is one run.
 #[inline(always)]
-fn sort_each_lane<S: Simd>(simd: S, rows: &mut [Row]) {
-    for eight in rows.as_chunks_mut::<8>().0 {
-        in_registers(simd, eight, &SORT_EIGHT);
-    }
+fn sort_each_lane<S: Simd>(simd: S, values: &mut [f64]) {
+    let width = S::f64s::LEN;
+    in_registers(simd, values, 1, Network::Sort);
     let mut run = 16;
-    while run <= rows.len() {
-        for merged in rows.chunks_exact_mut(run) {
-            let (low, high) = merged.split_at_mut(run / 2);
-            compare_rows(simd, low.iter_mut().zip(high.iter_mut().rev()));
+    while run * width <= values.len() {
+        for merged in values.chunks_exact_mut(run * width) {
+            let (low, high) = merged.split_at_mut(run / 2 * width);
+            compare_rows(simd, low.chunks_exact_mut(width).zip(high.rchunks_exact_mut(width)));
         }
-        finish_merge(simd, rows, run / 4);
+        finish_merge(simd, values, run / 4);
         run *= 2;
     }
 }
 
-/// Merges lane 0 with lane 1, and lane 2 with lane 3.
+/// In each group of `GROUP` lanes, merges the run in its lower half with that in its upper half.
 #[inline(always)]
-fn merge_lane_pairs<S: Simd>(simd: S, rows: &mut [Row]) {
-    let odd_lanes = lane_mask(simd, ODD_LANES);
-    let half = rows.len() / 2;
-    let (low, high) = rows.split_at_mut(half);
-    for (a, b) in low.iter_mut().zip(high.iter_mut().rev()) {
-        let mirrored = swap_pairs(f64x4::load_array_ref(simd, b));
-        let (x, y) = across_lanes(f64x4::load_array_ref(simd, a), mirrored, odd_lanes);
-        (*a, *b) = (x.to_array(), swap_pairs(y).to_array());
+fn merge_lanes<S: Simd, const GROUP: usize>(simd: S, values: &mut [f64]) {
+    let width = S::f64s::LEN;
+    if GROUP > width {
+        return;
     }
-    finish_merge(simd, rows, half);
+    let (low, high) = values.split_at_mut(values.len() / 2);
+    for (a, b) in low.chunks_exact_mut(width).zip(high.rchunks_exact_mut(width)) {
+        let (row, mirrored) = (S::f64s::from_slice(simd, a), S::f64s::from_slice(simd, b));
+        let mirrored = flipped(simd, mirrored, GROUP - 1);
+        let (mut x, mut y) = across_lanes(simd, row, mirrored, GROUP / 2);
+        y = flipped(simd, y, GROUP - 1);
+        for distance in [2, 1] {
+            if distance <= GROUP / 4 {
+                (x, _) = across_lanes(simd, x, flipped(simd, x, distance), distance);
+                (y, _) = across_lanes(simd, y, flipped(simd, y, distance), distance);
+            }
+        }
+        x.store_slice(a);
+        y.store_slice(b);
+    }
+    finish_merge(simd, values, values.len() / width / 2);
 }
 
-/// Merges the run in lanes 0 and 1 with the run in lanes 2 and 3.
-#[inline(always)]
-fn merge_halves<S: Simd>(simd: S, rows: &mut [Row]) {
-    let (odd_lanes, high_lanes) = (lane_mask(simd, ODD_LANES), lane_mask(simd, HIGH_LANES));
-    let half = rows.len() / 2;
-    let (low, high) = rows.split_at_mut(half);
-    for (a, b) in low.iter_mut().zip(high.iter_mut().rev()) {
-        let mirrored = f64x4::load_array_ref(simd, b).reverse();
-        let (x, y) = across_lanes(f64x4::load_array_ref(simd, a), mirrored, high_lanes);
-        let y = y.reverse();
-        let (x, _) = across_lanes(x, swap_pairs(x), odd_lanes);
-        let (y, _) = across_lanes(y, swap_pairs(y), odd_lanes);
-        (*a, *b) = (x.to_array(), y.to_array());
-    }
-    finish_merge(simd, rows, half);
+/// Each pair of rows in turn takes its smaller values first. As a loop over a table this would not
+/// be unrolled, and the rows would leave the registers.
+macro_rules! exchange {
+    ($rows:ident: $(($low:literal $high:literal))*) => {
+        $(($rows[$low], $rows[$high]) = ($rows[$low].min($rows[$high]), $rows[$high].max($rows[$low]));)*
+    };
 }
 
-/// The mask of the lanes that hold a 1.
-#[inline(always)]
-fn lane_mask<S: Simd>(simd: S, lanes: Row) -> mask64x4<S> {
-    f64x4::load_array(simd, lanes).simd_gt(0.5)
+#[derive(Clone, Copy)]
+enum Network {
+    /// An optimal one of 19 comparators.
+    Sort,
+    /// The bitonic stages at distances 4, 2 and 1.
+    Merge,
 }
 
-/// An optimal 19-comparator network.
-const SORT_EIGHT: [(usize, usize); 19] = [
-    (0, 2),
-    (1, 3),
-    (4, 6),
-    (5, 7),
-    (0, 4),
-    (1, 5),
-    (2, 6),
-    (3, 7),
-    (0, 1),
-    (2, 3),
-    (4, 5),
-    (6, 7),
-    (2, 4),
-    (3, 5),
-    (1, 4),
-    (3, 6),
-    (1, 2),
-    (3, 4),
-    (5, 6),
-];
-/// The bitonic stages at distances 4, 2 and 1.
-const MERGE_EIGHT: [(usize, usize); 12] = [
-    (0, 4),
-    (1, 5),
-    (2, 6),
-    (3, 7),
-    (0, 2),
-    (1, 3),
-    (4, 6),
-    (5, 7),
-    (0, 1),
-    (2, 3),
-    (4, 5),
-    (6, 7),
-];
-
+/// Runs the network on every set of eight rows that are `gap` rows apart.
 #[inline(always)]
-fn in_registers<S: Simd, const N: usize>(
-    simd: S,
-    rows: &mut [Row; 8],
-    network: &[(usize, usize); N],
-) {
-    let mut vectors = [f64x4::splat(simd, 0.0); 8];
-    for (vector, row) in vectors.iter_mut().zip(rows.iter()) {
-        *vector = f64x4::load_array_ref(simd, row);
-    }
-    for &(low, high) in network {
-        (vectors[low], vectors[high]) =
-            (vectors[low].min(vectors[high]), vectors[high].max(vectors[low]));
-    }
-    for (vector, row) in vectors.iter().zip(rows) {
-        *row = vector.to_array();
+fn in_registers<S: Simd>(simd: S, values: &mut [f64], gap: usize, network: Network) {
+    let (width, step) = (S::f64s::LEN, gap * S::f64s::LEN);
+    for block in values.chunks_exact_mut(8 * step) {
+        for first in (0..step).step_by(width) {
+            let set = &mut block[first..][..7 * step + width];
+            let mut rows = [S::f64s::splat(simd, 0.0); 8];
+            for (at, row) in rows.iter_mut().enumerate() {
+                *row = S::f64s::from_slice(simd, &set[at * step..][..width]);
+            }
+            match network {
+                Network::Sort => {
+                    exchange!(rows: (0 2) (1 3) (4 6) (5 7) (0 4) (1 5) (2 6) (3 7) (0 1) (2 3));
+                    exchange!(rows: (4 5) (6 7) (2 4) (3 5) (1 4) (3 6) (1 2) (3 4) (5 6));
+                }
+                Network::Merge => {
+                    exchange!(rows: (0 4) (1 5) (2 6) (3 7) (0 2) (1 3) (4 6) (5 7));
+                    exchange!(rows: (0 1) (2 3) (4 5) (6 7));
+                }
+            }
+            for (at, row) in rows.iter().enumerate() {
+                row.store_slice(&mut set[at * step..][..width]);
+            }
+        }
     }
 }
 
 #[inline(always)]
-fn compare_rows<'a, S: Simd>(simd: S, pairs: impl Iterator<Item = (&'a mut Row, &'a mut Row)>) {
+fn compare_rows<'a, S: Simd>(simd: S, pairs: impl Iterator<Item = (&'a mut [f64], &'a mut [f64])>) {
     for (low, high) in pairs {
-        let (a, b) = (f64x4::load_array_ref(simd, low), f64x4::load_array_ref(simd, high));
-        (*low, *high) = (a.min(b).to_array(), b.max(a).to_array());
+        let (a, b) = (S::f64s::from_slice(simd, low), S::f64s::from_slice(simd, high));
+        a.min(b).store_slice(low);
+        b.max(a).store_slice(high);
     }
 }
 
-/// The bitonic stages at distances `distance`, `distance / 2`, ..., 1 (at least 4).
+/// The bitonic stages at distances of `distance`, `distance / 2`, ..., 1 rows (at least 4).
 #[inline(always)]
-fn finish_merge<S: Simd>(simd: S, rows: &mut [Row], mut distance: usize) {
+fn finish_merge<S: Simd>(simd: S, values: &mut [f64], mut distance: usize) {
+    let width = S::f64s::LEN;
+    while distance >= 32 {
+        in_registers(simd, values, distance / 4, Network::Merge);
+        distance /= 8;
+    }
     while distance >= 8 {
-        for pair in rows.chunks_exact_mut(2 * distance) {
-            let (low, high) = pair.split_at_mut(distance);
-            compare_rows(simd, low.iter_mut().zip(high));
+        for pair in values.chunks_exact_mut(2 * distance * width) {
+            let (low, high) = pair.split_at_mut(distance * width);
+            compare_rows(simd, low.chunks_exact_mut(width).zip(high.chunks_exact_mut(width)));
         }
         distance /= 2;
     }
-    for eight in rows.as_chunks_mut::<8>().0 {
-        in_registers(simd, eight, &MERGE_EIGHT);
-    }
+    in_registers(simd, values, 1, Network::Merge);
 }
 
+/// Each lane takes the value of the lane whose number differs from its own in these bits.
 #[inline(always)]
-fn swap_pairs<S: Simd>(row: f64x4<S>) -> f64x4<S> {
-    row.slide_within_blocks::<1>(row)
+fn flipped<S: Simd>(simd: S, row: S::f64s, bits: usize) -> S::f64s {
+    S::f64s::from_fn(simd, |lane| row.as_slice()[lane ^ bits])
 }
 
-/// Compares lane by lane; the first result takes the larger value in the `upper` lanes.
+/// Compares lane by lane. The first result takes the larger value where a lane's number has `bit`.
 #[inline(always)]
-fn across_lanes<S: Simd>(a: f64x4<S>, b: f64x4<S>, upper: mask64x4<S>) -> (f64x4<S>, f64x4<S>) {
+fn across_lanes<S: Simd>(simd: S, a: S::f64s, b: S::f64s, bit: usize) -> (S::f64s, S::f64s) {
+    let upper = S::f64s::from_fn(simd, |lane| (lane & bit) as f64).simd_gt(0.0);
     let (low, high) = (a.min(b), b.max(a));
     (upper.select(high, low), upper.select(low, high))
 }
