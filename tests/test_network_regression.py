@@ -332,7 +332,9 @@ def test_covariates_in_other_units():
     assert (
         by_percent.fit(covariates="male").parameters == by_share.fit(covariates="male").parameters
     )
-    with pytest.warns(ho.ReliabilityWarning, match="x runs from .* but is 30"):
+    with pytest.raises(ValueError, match="male of the population must be 0 or 1"):
+        by_share.fit(covariates="male").absolute(pd.DataFrame({"male": [68, 68]}), 0.1)
+    with pytest.warns(ho.ReliabilityWarning, match=r"x runs from .* but is 30"):
         fit("logit", 0.0, arms=ARMS.assign(x_mean=30.0))
     with pytest.raises(ValueError, match="needs a column x_sd"):
         fit("logit", 0.0, arms=ARMS.drop(columns="x_sd"))

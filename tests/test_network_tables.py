@@ -224,6 +224,8 @@ def test_other_names_for_columns():
     with pytest.raises(ValueError, match="'deaths' as the r, but no table has"):
         ho.Network(arms=frame, columns={"r": "deaths"})
     cased = frame.set_axis(["study", "treatment", "n", "N", "age"], axis=1)
+    with pytest.raises(ValueError, match="its n, N differ only in case"):
+        parameters(cased)
     assert parameters(cased, columns={"r": "n", "n": "N"}) == parameters(LONG)
     assert ho.Network(arms=frame.assign(E=99.0)).family == "binomial"
     assert ho.Network(arms=frame.assign(E=99.0), columns={"exposure": "E"}).family == "poisson"
@@ -325,6 +327,7 @@ def test_ratios_with_their_intervals():
     )
     assert given == pytest.approx(logs)
     fit = ho.Network(contrasts=ratios, family="binomial").fit("fixed", link="cloglog")
+    assert fit.parameters["d[B]"] == pytest.approx(logs, abs=1e-5)
     assert f"{np.exp(logs.median):.2f} (" in str(fit.relative())
     with pytest.raises(ValueError, match=r"hr of contrasts holds ratios"):
         ho.Network(contrasts=ratios.assign(se=0.2), columns={"diff": "HR"})

@@ -225,6 +225,14 @@ def test_truncated_files_are_named(tmp_path, name):
         ho.loo(path)
 
 
+def test_a_damaged_chunk_is_an_error_of_input(tmp_path):
+    stored = zarr.create_array(tmp_path / "a.zarr", data=VALUES, chunks=(1, 50, 5))
+    chunk = tmp_path / "a.zarr" / "c" / "0" / "0" / "1"
+    chunk.write_bytes(chunk.read_bytes()[:100])
+    with pytest.raises(ValueError, match="store may be damaged"):
+        ho.loo(stored)
+
+
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     WRITERS["a.parquet"](path := tmp_path / "a.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)

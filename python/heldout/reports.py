@@ -34,7 +34,7 @@ def network_report(
     population: Population | None = None,
     baseline: Baseline | None = None,
     threads: int | None = None,
-) -> None:
+) -> list[str]:
     """Writes everything that can be read from some fits as one self-contained HTML page.
 
     Parameters
@@ -52,6 +52,11 @@ def network_report(
         fit's `fullest_study`, and the page says so.
     threads
         By default, every core.
+
+    Returns
+    -------
+    list of str
+        The cautions that the page opens with.
     """
     named = dict(fits) if isinstance(fits, Mapping) else {f"{fits.effects} effects": fits}
     if not Path(path).parent.is_dir():
@@ -76,6 +81,7 @@ def network_report(
     )
     opening: list[Block] = [Heading(2, "Cautions"), *concerns] if concerns else []
     write_atomically(Path(path), as_page([Heading(1, "Network meta-analysis"), *opening, *blocks]))
+    return list(concerns)
 
 
 def as_png(axes: Axes) -> bytes:
@@ -155,6 +161,9 @@ def _absolute(
             f"No population was chosen, so these are for that of {population}, the largest of the "
             "studies with the most arms. Choose with --population or --baseline."
         )
+    if baseline is None and str(population) not in {study for study, _ in fit.arms}:
+        yield "This population is no study, and so has no baseline. To add these, give --baseline."
+        return
     yield from fit.absolute(population, baseline, threads=threads).summary_parts()
     for measure in ("link",) if fit.family == "normal" else ("link", "difference"):
         yield from fit.marginal(

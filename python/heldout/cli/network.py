@@ -11,6 +11,7 @@ from click.decorators import FC
 import heldout
 
 from .._base.formats import write_atomically
+from .._base.text import printable
 from .output import json_option, print_json, threads_option
 
 
@@ -175,7 +176,7 @@ def network(
     fits = {name: fit_one(name, known, **options) for name, known in tau_by_model.items()}
     threads = options["threads"]
     if report is not None:
-        heldout.network_report(
+        cautions = heldout.network_report(
             report,
             trials,
             {f"{name} effects": fit for name, fit in fits.items()},
@@ -184,6 +185,8 @@ def network(
             baseline=baseline,
             threads=threads,
         )
+        for caution in cautions:
+            click.echo(f"heldout: in the report: {printable(caution)}", err=True)
     results = {name: fit.leave_out(unit, threads=threads) for name, fit in fits.items()}
     comparison = heldout.compare(results, threads=threads) if effects == "both" else None
     if as_json:

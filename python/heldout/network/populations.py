@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._base.arguments import finite, one_of
+from .._base.arguments import finite, one_of, require_all
 from .._base.text import listing
 from .._base.types import FilePath, Floats, Foreign, SupportsArray
 from ..results.reliability import warn_unreliable
@@ -38,7 +38,11 @@ class Group(NamedTuple):
 
 
 def study_number(design: Design, name: object) -> int:
-    return design.studies.index(one_of("the study", str(name), design.studies))
+    if str(name) not in design.studies:
+        raise ValueError(
+            f"{name} is no file, and none of the studies: {listing(design.studies, 20)}"
+        )
+    return design.studies.index(str(name))
 
 
 def describe(at: Population | None) -> str:
@@ -97,9 +101,15 @@ def is_file_of_people(design: Design, population: object) -> bool:
 
 
 def _read_people(terms: Terms, path: object) -> dict[str, object]:
-    sheet = open_sheet(path, "population", Expected([own.name for own in terms.variables]))
+    # One name finds the header, so that any other that is missing can be named.
+    sheet = open_sheet(path, "population", Expected([own.name for own in terms.variables[:1]]))
     columns: dict[str, object] = {}
-    columns |= sheet.numbers([own.name for own in terms.variables if not own.levels])
+    for name, values in sheet.numbers(
+        [own.name for own in terms.variables if not own.levels]
+    ).items():
+        if np.isnan(values).any():
+            raise ValueError(f"{sheet.place(int(np.isnan(values).argmax()))}: {name} is missing")
+        columns[name] = values
     for name in (own.name for own in terms.variables if own.levels):
         texts, codes = sheet.texts(name)
         columns[name] = np.array(texts)[codes]
@@ -110,7 +120,7 @@ def _warn_of_extrapolation(design: Design, means: Floats) -> None:
     concerns = []
     for column, (name, centre) in enumerate(design.terms.centres.items()):
         seen = [design.x[:, column]]
-        for own in (*design.patients, *design.averaged):
+        for own in design.patients:
             seen += [
                 design.x[own.arm, column] + values for values in own.covariates[column : column + 1]
             ]
@@ -154,7 +164,11 @@ def _of_table(terms: Terms, columns: Mapping[str, object]) -> Floats:
 def _columns_of(variable: Variable, values: Foreign) -> Floats:
     """The variable's columns x people."""
     if not variable.levels:
-        return finite(f"{variable.name} of the population", values, "row")[None]
+        name = f"{variable.name} of the population"
+        numbers = finite(name, values, "row")
+        if variable.distribution == "bernoulli":
+            require_all(name, numbers, (numbers >= 0) & (numbers <= 1), "0 or 1", "row")
+        return numbers[None]
     texts = np.asarray(values).astype(str)
     for text in np.unique(texts).tolist():
         one_of(variable.name, text, variable.levels)

@@ -50,7 +50,8 @@ class Solver:
         return self._core_fit
 
     def _build(self, threads: int | None) -> CoreFit:
-        if not self.has_counts:
+        # Contrasts alone are normal on any scale, and so need no sampling.
+        if not (self.has_counts and any(self.design.has_levels)):
             return _core.ContinuousNetwork(self.design, self.priors, threads)
         return _core.CountNetwork(
             self.design,

@@ -17,6 +17,7 @@ _EXACT_WHOLE_LIMIT = 2**53
 """From here on a float skips whole numbers."""
 _MEANT_AS_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,]+(e[-+]?\d+)?\s*(%|\*|[(±].*)?|#.*")
 """A column with such a cell is not one of categories, and its first bad cell is an error."""
+_LEAVE_OUT = "; to leave such patients out, use complete_cases or --complete-cases"
 _YES_OR_NO = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
 
@@ -58,6 +59,12 @@ class Rows:
 
     def needs(self, layouts: str) -> ValueError:
         """The error for a table that has none of these sets of columns."""
+        if cased := [own[1:] for own in self.sheet.source.columns if own.startswith("=")]:
+            return ValueError(
+                f"{self.sheet.name} needs the columns {layouts}, and its {listing(cased)} differ "
+                'only in case. Name each, as in columns={"r": "n", "n": "N"} or --column r=n '
+                "--column n=N"
+            )
         return ValueError(
             f"{self.sheet.name} needs the columns {layouts}; it has "
             f"{listing(self.sheet.source.columns, 30)}. If they have other names, say so, as in "
@@ -116,7 +123,7 @@ class Rows:
         values = self.optional(column)
         is_missing = np.isnan(values) & where
         others = f", as in {count(n - 1, 'other row')}" if (n := int(is_missing.sum())) > 1 else ""
-        remedy = "; to leave such patients out, use complete_cases" if self.kind == "ipd" else ""
+        remedy = _LEAVE_OUT if self.kind == "ipd" else ""
         self.refuse(is_missing, f"{column} is missing{others}{remedy}")
         bad = ~(np.isfinite(values) & holds(values)) & where
         self.refuse(bad, f"{column} must be {rule}, got {values[bad.argmax()]:g}")

@@ -65,10 +65,16 @@ class DiskReader(Reader):
         return (span for stripe in self._stripes() for span in self.spans(None, stripe))
 
     def _read(self, draws: tuple[slice, ...], columns: slice) -> Array:
-        boxes = [
-            np.asanyarray(self._read_box((*draws, *box)))
-            for box in rectangles(self._column_shape, columns.start, columns.stop)
-        ]
+        try:
+            boxes = [
+                np.asanyarray(self._read_box((*draws, *box)))
+                for box in rectangles(self._column_shape, columns.start, columns.stop)
+            ]
+        except (OSError, RuntimeError) as error:  # As h5py's and zarr's decoders raise.
+            raise ValueError(
+                f"{self.name} could not be read at observations {columns.start} to "
+                f"{columns.stop - 1}, and its store may be damaged: {error}"
+            ) from error
         return side_by_side([box if len(draws) == 2 else box[None] for box in boxes])
 
     def read(self, columns: slice, threads: int | None) -> Array:
