@@ -1,6 +1,7 @@
 """Networks of trials: the example, and large simulated ones."""
 
 import itertools
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +10,12 @@ import ml_nmr
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from timing import ROOT, Speed, alone, command, race, timed
+from timing import ROOT, Speed, agree, alone, command, timed
 
 
-def refits(table: pd.DataFrame) -> float:
-    """Leave-study-out by one NumPyro chain per study, compiled once."""
+def refits(table: pd.DataFrame) -> tuple[float, float]:
+    """Leave-study-out by one NumPyro chain per study, compiled once. The seconds of sampling alone,
+    and the elpd."""
     import jax
     import numpyro
     from numpyro import distributions, infer
@@ -46,13 +48,14 @@ def refits(table: pd.DataFrame) -> float:
         sampler.run(key, kept)
         return sampler.get_samples()["eta"]
 
-    total = 0.0
+    seconds = total = 0.0
     for number in range(study.max() + 1):
-        held = study == number
+        held, start = study == number, time.perf_counter()
         eta = np.asarray(sample(jax.random.key(number), ~held), float)[:, held]
+        seconds += time.perf_counter() - start
         log_lik = _log_split(eta - eta.mean(axis=1, keepdims=True), r[held], n[held])
         total += special.logsumexp(log_lik, b=1 / len(eta))
-    return total
+    return seconds, total
 
 
 def _log_split(eta: np.ndarray, r: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -108,16 +111,11 @@ def cross_validated(unit: str, modifiers: tuple[str, ...], **table: Any) -> floa
 
 def run() -> Iterator[Speed]:
     path = ROOT / "examples" / "trials.csv"
-    # The tolerance is the refits' own Monte Carlo error.
-    yield (
-        row := race(
-            "14 binomial trials: fit and leave-study-out",
-            lambda: heldout.Network(arms=path).fit().leave_out().elpd,
-            "NumPyro refits",
-            lambda: refits(pd.read_csv(path)),
-            3,
-        )
-    )
+    seconds, elpd = timed(lambda: heldout.Network(arms=path).fit().leave_out().elpd)
+    peer_seconds, want = refits(pd.read_csv(path))
+    agree(elpd, want, 1)  # The refits' own Monte Carlo error.
+    job = "14 binomial trials: fit and leave-study-out"
+    yield (row := Speed(job, seconds, "NumPyro refits", peer_seconds))
     yield row._replace(
         job="the same, by `heldout network`",
         seconds=timed(lambda: command("network", "--arms", path))[0],
