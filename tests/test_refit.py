@@ -110,7 +110,7 @@ def test_units_are_chosen_by_label_or_by_flag():
         after = exact.refit(held_out_draws, units=units)
         assert after.method_i.tolist() == ["exact", "refit", "exact", "exact", "exact"]
         assert after.elpd_i[1] == pytest.approx(exact.elpd_i[1], abs=4 * after.mcse_i[1])
-    with pytest.raises(ValueError, match=r"labels of this result .* got z"):
+    with pytest.raises(ValueError, match=r"labels of the units .* got z"):
         exact.refit(held_out_draws, units=["a", "z"])
 
 
