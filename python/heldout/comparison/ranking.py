@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from .subsamples import Paired
 from .table import Comparison
 from .weights import Weights, weigh, weights_method
 
-_Measure: TypeAlias = Literal["rmse", "mae", "crps", "scrps", "r2", "accuracy", "brier"]
-
 
 class _Options(TypedDict, total=False):
     weights: str | None
@@ -44,7 +42,10 @@ def compare(
 ) -> Comparison: ...
 @overload
 def compare(
-    results: Mapping[Any, Model], *, measure: _Measure, **options: Unpack[_Options]
+    results: Mapping[Any, Model],
+    *,
+    measure: Literal["rmse", "mae", "crps", "scrps", "r2", "accuracy", "brier"],
+    **options: Unpack[_Options],
 ) -> MeasureComparison: ...
 def compare(
     results: Mapping[Any, Model],
