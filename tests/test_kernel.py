@@ -55,6 +55,16 @@ def test_simd_levels_agree(monkeypatch):
         )
 
 
+def test_a_misspelt_simd_level_is_refused_and_one_of_another_cpu_is_not(monkeypatch):
+    log_lik = normal_log_lik(400, 3)
+    monkeypatch.setenv("HELDOUT_SIMD", "avx-2")
+    with pytest.raises(ValueError, match=r'HELDOUT_SIMD is "avx-2".*avx2'):
+        ho.loo(log_lik)
+    for name in ("NEON", "avx512", ""):
+        monkeypatch.setenv("HELDOUT_SIMD", name)
+        assert np.isfinite(ho.loo(log_lik).elpd)
+
+
 @pytest.mark.parametrize("tail_len", [0, 4, 5, 77, 399])
 def test_caller_sets_the_tail_length(tail_len):
     log_lik = normal_log_lik(400, 3)

@@ -103,7 +103,7 @@ def holders():
     yield xr.Dataset({"log_lik": array, "log_p__": ("draw", LOG_P), "log_q__": ("draw", LOG_Q)})
 
 
-@pytest.mark.parametrize("holder", holders(), ids=range(6))
+@pytest.mark.parametrize("holder", list(holders()), ids=range(6))
 def test_weights_are_read_where_the_input_holds_them(holder):
     assert_identical(ho.loo(holder), WEIGHTED)
     assert_identical(ho.loo(holder, log_weights=0), ho.loo(LOG_LIK))

@@ -29,7 +29,7 @@ pub fn run<T: Send>(
         )));
     }
     // Read the environment while no Python thread can be changing it.
-    let level = levels::level();
+    let (_, level) = levels::named_level().map_err(to_python)?;
     let threads = threads.map_or_else(default_threads, |threads| threads as usize);
     py.detach(|| {
         let raised = RefCell::new(None);
@@ -44,8 +44,8 @@ pub fn run<T: Send>(
 
 /// The SIMD level in use.
 #[pyfunction]
-fn simd_level() -> &'static str {
-    levels::named_level().0
+fn simd_level() -> PyResult<&'static str> {
+    Ok(levels::named_level().map_err(to_python)?.0)
 }
 
 /// The values of `HELDOUT_SIMD` that this CPU can run, best first.

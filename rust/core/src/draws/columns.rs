@@ -16,6 +16,7 @@ const MAX_WIDTH: usize = 128;
 /// For very many draws a tile is narrower, since a larger one would fall out of cache.
 const MAX_TILE_CELLS: usize = 1024 * 1024;
 /// When a tile is asked for ahead, it and the one in use both fit the cache better at this width.
+/// Sources that are read side by side share it.
 const READ_WIDTH: usize = 64;
 /// A task's first tile is not asked for ahead, so a task takes up to this many of the widest.
 const MAX_TILES: usize = 4;
@@ -94,91 +95,79 @@ pub fn tile_width(runner: &Runner, n_draws: usize, n_columns: usize) -> usize {
     in_cache.min(n_columns.div_ceil(n_tasks)).max(1)
 }
 
-/// Calls `work(scratch, column index, column, output)` for the given columns of `source`, in
-/// parallel. There is one output per column, and `work` may overwrite the column.
-pub fn for_each_column<Output: Send, Scratch>(
-    runner: &Runner,
-    source: &dyn Columns,
-    columns: Range<usize>,
-    outputs: &mut [Output],
-    scratch: impl Fn() -> Scratch + Sync,
-    work: impl Fn(&mut Scratch, usize, &mut [f64], &mut Output) -> Result<()> + Sync,
-) -> Result<()> {
-    for_each_column_of(
-        runner,
-        [source],
-        columns,
-        outputs,
-        scratch,
-        |scratch, index, [column], output| work(scratch, index, column, output),
-    )
+/// One column, as the work on it sees it.
+pub struct Column<'a> {
+    /// Its draws.
+    pub values: &'a [f64],
+    /// What will be read after it from the same source. Long loops of arithmetic ask for that.
+    pub ahead: &'a mut Lookahead,
 }
 
-/// [`for_each_column`] over several sources of one shape, side by side.
-pub fn for_each_column_of<const N: usize, Output: Send, Scratch>(
+/// Calls `work(scratch, column index, that column of each source, output)` for the given columns
+/// of some sources of one shape, in parallel. There is one output per column.
+pub fn for_each_column<const N: usize, Output: Send, Scratch>(
     runner: &Runner,
     sources: [&dyn Columns; N],
     columns: Range<usize>,
     outputs: &mut [Output],
     scratch: impl Fn() -> Scratch + Sync,
-    work: impl Fn(&mut Scratch, usize, [&mut [f64]; N], &mut Output) -> Result<()> + Sync,
+    work: impl Fn(&mut Scratch, usize, [Column; N], &mut Output) -> Result<()> + Sync,
 ) -> Result<()> {
-    let n_draws = sources[0].n_draws();
-    let (level, width) = (runner.level, tile_width(runner, N * n_draws, columns.len()));
+    let (level, height) = (runner.level, N * sources[0].n_draws());
+    let (cells, widest) =
+        (height.saturating_mul(columns.len()), tile_width(runner, height, columns.len()));
+    let needs_no_copy = sources.iter().all(|source| source.in_place(columns.start).is_some());
+    let width = if needs_no_copy { 1 } else { widest.min(READ_WIDTH / N) };
+    let n_tasks = runner.threads_for(cells) * TASKS_PER_THREAD;
+    let task_width = widest * (columns.len() / (widest * n_tasks)).clamp(1, MAX_TILES);
     runner.for_each(
-        n_draws.saturating_mul(N * columns.len()),
-        outputs[..columns.len()].chunks_mut(width).enumerate(),
-        || (std::array::from_fn::<Tile, N, _>(|_| Tile::default()), scratch()),
-        |(tiles, scratch), (task, outputs)| {
-            let first = columns.start + task * width;
-            for (tile, source) in tiles.iter_mut().zip(sources) {
-                tile.load(level, source, first..first + outputs.len())?;
-            }
-            for (slot, output) in outputs.iter_mut().enumerate() {
-                let columns = tiles.each_mut().map(|tile| tile.column(slot));
-                work(scratch, first + slot, columns, output)?;
+        cells,
+        outputs[..columns.len()].chunks_mut(task_width).enumerate(),
+        || (sources.map(Reader::new), scratch()),
+        |(readers, scratch), (task, outputs)| {
+            let start = columns.start + task * task_width;
+            let end = start + outputs.len();
+            for (first, outputs) in (start..).step_by(width).zip(outputs.chunks_mut(width)) {
+                let next = first + outputs.len();
+                for reader in readers.iter_mut() {
+                    reader.move_to(level, first..next, next..end.min(next + width))?;
+                }
+                for (index, output) in (first..).zip(outputs) {
+                    work(scratch, index, readers.each_mut().map(|own| own.column(index)), output)?;
+                }
             }
             Ok(())
         },
     )
 }
 
-/// [`for_each_column`] for work that only reads. Columns that need no copy get none, and `work` is
-/// told what will be read after them.
-pub fn read_each_column<Output: Send, Scratch>(
-    runner: &Runner,
-    source: &dyn Columns,
-    columns: Range<usize>,
-    outputs: &mut [Output],
-    scratch: impl Fn() -> Scratch + Sync,
-    work: impl Fn(&mut Scratch, usize, &[f64], &mut Lookahead, &mut Output) -> Result<()> + Sync,
-) -> Result<()> {
-    let (level, n_draws) = (runner.level, source.n_draws());
-    let widest = tile_width(runner, n_draws, columns.len());
-    let width = if source.in_place(columns.start).is_some() { 1 } else { widest.min(READ_WIDTH) };
-    let n_threads = runner.threads_for(n_draws.saturating_mul(columns.len()));
-    let task_width =
-        widest * (columns.len() / (widest * n_threads * TASKS_PER_THREAD)).clamp(1, MAX_TILES);
-    runner.for_each(
-        n_draws.saturating_mul(columns.len()),
-        outputs[..columns.len()].chunks_mut(task_width).enumerate(),
-        || (Tile::default(), scratch()),
-        |(tile, scratch), (task, outputs)| {
-            let start = columns.start + task * task_width;
-            let end = start + outputs.len();
-            for (first, outputs) in (start..).step_by(width).zip(outputs.chunks_mut(width)) {
-                let next = first + outputs.len();
-                let mut ahead = source.lookahead(next..end.min(next + width));
-                if let Some(column) = source.in_place(first) {
-                    work(scratch, first, column, &mut ahead, &mut outputs[0])?;
-                    continue;
-                }
-                tile.load(level, source, first..next)?;
-                for (slot, output) in outputs.iter_mut().enumerate() {
-                    work(scratch, first + slot, tile.column(slot), &mut ahead, output)?;
-                }
-            }
-            Ok(())
-        },
-    )
+/// A thread's place in one source. Columns that need no copy get none.
+struct Reader<'a> {
+    source: &'a dyn Columns,
+    tile: Tile,
+    /// The source's column that is the tile's first.
+    first: usize,
+    ahead: Lookahead,
+}
+
+impl<'a> Reader<'a> {
+    fn new(source: &'a dyn Columns) -> Self {
+        Self { source, tile: Tile::default(), first: 0, ahead: Lookahead::default() }
+    }
+
+    fn move_to(&mut self, level: Level, columns: Range<usize>, next: Range<usize>) -> Result<()> {
+        (self.first, self.ahead) = (columns.start, self.source.lookahead(next));
+        if self.source.in_place(columns.start).is_none() {
+            self.tile.load(level, self.source, columns)?;
+        }
+        Ok(())
+    }
+
+    fn column(&mut self, index: usize) -> Column<'_> {
+        let values = match self.source.in_place(index) {
+            Some(values) => values,
+            None => self.tile.column(index - self.first),
+        };
+        Column { values, ahead: &mut self.ahead }
+    }
 }

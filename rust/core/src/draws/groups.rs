@@ -191,11 +191,11 @@ fn name_non_finite(runner: &Runner, block: &Matrix, first: usize) -> Result<()> 
     let n_columns = block.n_columns();
     for_each_column(
         runner,
-        block,
+        [block],
         0..n_columns,
         &mut vec![(); n_columns],
         || (),
-        |(), index, column, ()| require_finite("log_lik", column, first + index),
+        |(), index, [column], ()| require_finite("log_lik", column.values, first + index),
     )
 }
 

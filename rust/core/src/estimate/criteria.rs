@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::draws::columns::{Columns, read_each_column};
+use crate::draws::columns::{Column, Columns, for_each_column};
 use crate::draws::groups::GroupSums;
 use crate::importance::psis::{
     DrawWeights, Kernel, Moments, REff, Smoothed, Status, TailRule, WeightedScratch,
@@ -109,7 +109,8 @@ pub(crate) fn score_column<S: Simd>(
         score.loo = Some(smoothed);
         score.r_eff = tail.r_eff;
     } else if options.waic {
-        score.lppd = moments.max + log_mean_likelihood(simd, column, &moments);
+        score.lppd =
+            moments.max + log_mean_likelihood(simd, column, &moments, &mut kernel.lookahead);
     }
     Some(score)
 }
@@ -118,7 +119,8 @@ pub(crate) fn score_column<S: Simd>(
 #[simd]
 fn score_weighted_column<S: Simd>(
     simd: S,
-    (kernel, scratch): &mut (Kernel, WeightedScratch),
+    kernel: &mut Kernel,
+    scratch: &mut WeightedScratch,
     column: &[f64],
     unit: usize,
     options: &Options,
@@ -138,8 +140,7 @@ fn score_weighted_column<S: Simd>(
         score.lppd = weights.lppd(simd, column, &mut scratch.work);
     }
     if options.loo {
-        column.clone_into(&mut scratch.negated);
-        weights.apply(simd, &mut scratch.negated);
+        weights.negated_ratios(simd, column, &mut scratch.negated);
         let (negated, of_negated) = (&scratch.negated, moments(simd, &scratch.negated)?);
         let tail = options.tail.tail(simd, kernel, unit, negated, &of_negated);
         score.unmixed |= options.tail.is_unmixed(simd, negated, &of_negated, Some(tail));
@@ -279,24 +280,24 @@ impl Scores {
         let mut wave = vec![UnitScore::default(); WAVE.min(n_columns)];
         for first in (0..n_columns).step_by(WAVE) {
             let columns = first..n_columns.min(first + WAVE);
-            read_each_column(
+            for_each_column(
                 runner,
-                source,
+                [source],
                 columns.clone(),
                 &mut wave,
                 <(Kernel, WeightedScratch)>::default,
-                |buffers, index, column, lookahead, output| {
+                |(kernel, scratch), index, [Column { values: column, ahead }], output| {
                     let unit = unit_of(index);
-                    buffers.0.lookahead = *lookahead;
-                    let score = dispatch!(level, simd => {
-                        match &options.tail.draw_weights {
-                            None => score_column(simd, &mut buffers.0, column, unit, options),
-                            Some(weights) => {
-                                score_weighted_column(simd, buffers, column, unit, options, weights)
+                    let score = kernel.reading(ahead, |kernel| {
+                        dispatch!(level, simd => {
+                            match &options.tail.draw_weights {
+                                None => score_column(simd, kernel, column, unit, options),
+                                Some(weights) => score_weighted_column(
+                                    simd, kernel, scratch, column, unit, options, weights,
+                                ),
                             }
-                        }
+                        })
                     });
-                    *lookahead = buffers.0.lookahead;
                     match score {
                         Some(score) => *output = score,
                         None => refuse(column, unit)?,

@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 use ndarray::ArrayView2;
 
 use crate::draws::columns::{Columns, for_each_column};
-use crate::importance::psis::{self, Kernel, TailRule};
+use crate::importance::psis::{TailRule, Weigher};
 use crate::math::simd::{self, load, splat, starts};
 use crate::runtime::error::require_finite;
 use crate::runtime::memory::filled;
@@ -83,15 +83,15 @@ pub fn influence(
     let mut outputs: Vec<_> = values.chunks_mut(2 * n_parameters).map(blank).collect();
     for_each_column(
         runner,
-        log_lik,
+        [log_lik],
         0..n_units,
         &mut outputs,
-        || (Kernel::default(), vec![0.0; n_draws]),
-        |(kernel, weights), unit, column, output| {
-            let Some(found) = dispatch!(level, simd => {
-                psis::leave_out_weights(simd, kernel, rule, unit, column, weights)
-            }) else {
-                return require_finite("log_lik", column, first + unit);
+        || (Weigher::default(), vec![0.0; n_draws]),
+        |(weigher, weights), unit, [column], output| {
+            let values = column.values;
+            let found = dispatch!(level, simd => weigher.weigh(simd, rule, unit, column, weights));
+            let Some(found) = found else {
+                return require_finite("log_lik", values, first + unit);
             };
             (output.pareto_k, output.unmixed) = (found.pareto_k, found.unmixed);
             dispatch!(level, simd => moved(simd, parameters, weights, output.values));

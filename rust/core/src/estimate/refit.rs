@@ -11,7 +11,7 @@ use fearless_simd_macros::simd;
 use crate::importance::ess;
 use crate::importance::psis::{Kernel, REff, Status, TailRule, moments, smooth};
 use crate::importance::reliability::min_effective_draws;
-use crate::math::simd::sum_exp;
+use crate::math::simd::{Lookahead, sum_exp};
 use crate::runtime::memory::copied;
 use crate::{Result, Runner, invalid};
 
@@ -79,14 +79,14 @@ fn score_relative<S: Simd>(simd: S, log_lik: &mut [f64], rule: &TailRule) -> Opt
     let of_log_lik = moments(simd, log_lik)?;
     let tail = rule.tail(simd, kernel, 0, log_lik, &of_log_lik);
     let unmixed = rule.is_unmixed(simd, log_lik, &of_log_lik, Some(tail));
-    let sum = sum_exp(simd, log_lik, 0.0);
+    let sum = sum_exp(simd, log_lik, 0.0, &mut Lookahead::default());
 
     // The kernel takes the negatives of the log ratios.
     log_lik.iter_mut().for_each(|value| *value = -*value);
     let smoothed = smooth(simd, kernel, log_lik, &moments(simd, log_lik)?, tail);
 
     log_lik.iter_mut().for_each(|value| *value *= -2.0);
-    let draws_that_count = sum * sum / sum_exp(simd, log_lik, 0.0);
+    let draws_that_count = sum * sum / sum_exp(simd, log_lik, 0.0, &mut Lookahead::default());
     let relative_variance = (n_draws / draws_that_count - 1.0).max(0.0) / (n_draws - 1.0);
 
     // A likelihood that many draws share at its top is bounded, which is the best case.

@@ -82,11 +82,12 @@ pub fn relative_eff(
     let mut r_eff = filled(0.0, source.n_columns())?;
     for_each_column(
         runner,
-        source,
+        [source],
         0..source.n_columns(),
         &mut r_eff,
         || (Scratch::default(), Vec::new()),
-        |(scratch, ordered), index, column, r_eff| {
+        |(scratch, ordered), index, [column], r_eff| {
+            let column = column.values;
             let Some(moments) = dispatch!(level, simd => moments(simd, column)) else {
                 *r_eff = f64::NAN;
                 return match estimand {

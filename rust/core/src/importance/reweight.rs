@@ -3,8 +3,8 @@
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use crate::draws::columns::{Columns, for_each_column_of};
-use crate::math::simd::{self, log_sum_exp};
+use crate::draws::columns::{Column, Columns, for_each_column};
+use crate::math::simd::{self, aligned, log_sum_exp_reading};
 use crate::runtime::memory::filled;
 use crate::{Result, Runner, invalid};
 
@@ -28,14 +28,14 @@ pub fn elpd_from_weights(
         return Err(invalid!("the log weights must have the shape of the log-likelihood"));
     }
     let mut results = filled(Reweighted::default(), n_columns)?;
-    for_each_column_of(
+    for_each_column(
         runner,
         [log_lik, log_weights],
         0..n_columns,
         &mut results,
-        || (),
-        |(), index, [log_lik, log_weights], result| {
-            let scored = dispatch!(level, simd => reweight(simd, log_lik, log_weights));
+        Vec::new,
+        |buffer, index, [log_lik, log_weights], result| {
+            let scored = dispatch!(level, simd => reweight(simd, log_lik, log_weights, buffer));
             *result = scored.ok_or_else(|| {
                 invalid!("observation {index} has a log-likelihood or weight that is NaN")
             })?;
@@ -45,16 +45,25 @@ pub fn elpd_from_weights(
     Ok(results)
 }
 
-/// `None` if a value is NaN. Overwrites the log weights.
+/// `None` if a value is NaN.
 #[inline(always)]
-fn reweight<S: Simd>(simd: S, log_lik: &[f64], log_weights: &mut [f64]) -> Option<Reweighted> {
-    let log_products = log_weights;
-    simd::add_scaled(log_products, 1.0, log_lik);
+fn reweight<S: Simd>(
+    simd: S,
+    log_lik: Column,
+    log_weights: Column,
+    buffer: &mut Vec<f64>,
+) -> Option<Reweighted> {
+    let log_products = aligned(buffer, log_lik.values.len());
+    for (sum, (a, b)) in log_products.iter_mut().zip(log_lik.values.iter().zip(log_weights.values))
+    {
+        *sum = a + b;
+    }
     if simd::sum(simd, log_products).is_nan() {
         return None;
     }
+    let log_n_draws = (log_products.len() as f64).ln();
     Some(Reweighted {
-        elpd: log_sum_exp(simd, log_products),
-        lppd: log_sum_exp(simd, log_lik) - (log_lik.len() as f64).ln(),
+        elpd: log_sum_exp_reading(simd, log_products, log_weights.ahead),
+        lppd: log_sum_exp_reading(simd, log_lik.values, log_lik.ahead) - log_n_draws,
     })
 }

@@ -2,6 +2,12 @@
 
 use fearless_simd::Level;
 
+use crate::{Result, invalid};
+
+const VARIABLE: &str = "HELDOUT_SIMD";
+/// Of every architecture, so that one setting can serve machines of several kinds.
+const NAMES: [&str; 5] = ["avx512", "avx2", "sse4.2", "neon", "baseline"];
+
 /// The levels that this CPU can run, by name, best first.
 pub fn available_levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();
@@ -19,14 +25,22 @@ pub fn available_levels() -> Vec<(&'static str, Level)> {
     levels.into_iter().flatten().collect()
 }
 
-/// The level named by `HELDOUT_SIMD` if this CPU has it, and otherwise the best one.
-pub fn named_level() -> (&'static str, Level) {
+/// The level named by `HELDOUT_SIMD` if this CPU has it, and otherwise the best one. Fails if no
+/// CPU has a level of that name.
+pub fn named_level() -> Result<(&'static str, Level)> {
+    let given = std::env::var(VARIABLE).unwrap_or_default();
+    let is_wanted = |name: &str| given.eq_ignore_ascii_case(name);
+    if !given.is_empty() && !NAMES.into_iter().any(is_wanted) {
+        return Err(invalid!(
+            "{VARIABLE} is {given:?}; unset it, or use one of {}",
+            NAMES.join(", ")
+        ));
+    }
     let levels = available_levels();
-    let wanted = std::env::var("HELDOUT_SIMD").unwrap_or_default();
-    *levels.iter().find(|(name, _)| wanted.eq_ignore_ascii_case(name)).unwrap_or(&levels[0])
+    Ok(*levels.iter().find(|(name, _)| is_wanted(name)).unwrap_or(&levels[0]))
 }
 
-/// The level of [`named_level`].
+/// The level of [`named_level`], or the best one, for callers that cannot fail.
 pub fn level() -> Level {
-    named_level().1
+    named_level().map_or_else(|_| Level::new(), |(_, level)| level)
 }

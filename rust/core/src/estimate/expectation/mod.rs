@@ -13,11 +13,11 @@ use fearless_simd::{Level, dispatch};
 use fearless_simd_macros::simd;
 use rand::RngExt;
 
-use crate::draws::columns::{Columns, Tile, for_each_column_of};
-use crate::importance::psis::{self, Kernel, Moments, TailRule};
+use crate::draws::columns::{Column, Columns, Tile, for_each_column};
+use crate::importance::psis::{self, Moments, TailRule, Weigher};
 use crate::math::simd::math::exp;
 use crate::math::simd::order::{Sorter, stable_order};
-use crate::math::simd::{self, load, splat, starts};
+use crate::math::simd::{self, Lookahead, load, splat, starts};
 use crate::runtime::error::require_finite;
 use crate::runtime::memory::filled;
 use crate::runtime::random;
@@ -118,14 +118,19 @@ impl Columns for Negated<'_> {
             tile.column(slot).iter_mut().for_each(|value| *value = -*value);
         }
     }
+
+    fn lookahead(&self, columns: Range<usize>) -> Lookahead {
+        self.0.lookahead(columns)
+    }
 }
 
 #[derive(Default)]
 struct Scratch {
-    kernel: Kernel,
+    weigher: Weigher,
     sorter: Sorter,
     weights: Vec<f64>,
-    cumulative: Vec<f64>,
+    /// The cumulative weights, or the integrand times the ratios.
+    work: Vec<f64>,
 }
 
 /// The summary of each column, and how far it can be trusted.
@@ -179,19 +184,21 @@ pub fn summarise(
     let blank = |values| Output { values, pareto_k: f64::NAN, weights_k: f64::NAN, unmixed: false };
     let mut outputs: Vec<_> = values.chunks_mut(width).map(blank).collect();
     let request = Request { rule, summary, first };
-    for_each_column_of(
+    for_each_column(
         runner,
         [x, log_lik],
         0..n_columns,
         &mut outputs,
         Scratch::default,
         |scratch, index, [x, log_lik], output| {
+            let inputs = [("log_lik", log_lik.values), ("x", x.values)];
             let summarised = dispatch!(level, simd => {
                 summarise_column(simd, scratch, &request, index, x, log_lik, output)
             });
             if summarised.is_none() {
-                require_finite("log_lik", log_lik, first + index)?;
-                require_finite("x", x, first + index)?;
+                for (name, values) in inputs {
+                    require_finite(name, values, first + index)?;
+                }
             }
             Ok(())
         },
@@ -210,42 +217,43 @@ struct Request<'a> {
     first: usize,
 }
 
-/// `None` if a value is not finite. May overwrite both columns.
+/// `None` if a value is not finite.
 #[simd]
 fn summarise_column<S: Simd>(
     simd: S,
     scratch: &mut Scratch,
     request: &Request,
     index: usize,
-    x: &mut [f64],
-    log_lik: &mut [f64],
+    x: Column,
+    log_lik: Column,
     output: &mut Output,
 ) -> Option<()> {
     let Request { rule, summary, first } = *request;
-    let Scratch { kernel, sorter, weights, cumulative } = scratch;
+    let Scratch { weigher, sorter, weights, work } = scratch;
+    let (Column { values: x, ahead }, own_log_lik) = (x, log_lik.values);
     let of_x = psis::moments(simd, x)?;
-    weights.resize(x.len(), 0.0);
-    let smoothed = psis::leave_out_weights(simd, kernel, rule, index, log_lik, weights)?;
+    let weights = simd::aligned(weights, x.len());
+    let smoothed = weigher.weigh(simd, rule, index, log_lik, weights)?;
     // The mean and variance choose their own scale for the weights, so they take the logs.
     if !matches!(summary, Summary::Mean | Summary::Variance) {
-        simd::exp_in_place(simd, weights);
+        weighted::exponentiate(simd, weights, ahead);
     }
     let mut k = smoothed.pareto_k;
     let squared = matches!(summary, Summary::Variance);
     match summary {
         Summary::Mean | Summary::Variance => {
-            let moments = weighted::mean_and_variance(simd, x, weights);
+            let moments = weighted::mean_and_variance(simd, x, weights, ahead);
             output.values[0] = if squared { moments.variance } else { moments.mean };
         }
         Summary::Quantiles(probabilities) => {
             let order = stable_order(simd, sorter, x);
-            weighted::accumulate(weights, order, cumulative);
+            weighted::accumulate(weights, order, work);
             let equal_weights = k.is_nan();
             for (quantile, &probability) in output.values.iter_mut().zip(probabilities) {
                 *quantile = if equal_weights {
                     weighted::sample_quantile(x, order, probability)
                 } else {
-                    weighted::quantile(x, order, cumulative, probability)
+                    weighted::quantile(x, order, work, probability)
                 };
             }
         }
@@ -268,8 +276,10 @@ fn summarise_column<S: Simd>(
     if summary.diagnoses_x() && k.is_finite() {
         let integrand = Integrand::new(&of_x, squared);
         if integrand.has_three_values(x) {
-            integrand.times_raw_ratios(simd, x, log_lik, smoothed.lowest);
-            k = k.max(psis::both_tails_k(simd, kernel, x, smoothed.tail_len));
+            let (negated, products) =
+                (weigher.negated_ratios(rule, own_log_lik), simd::aligned(work, x.len()));
+            integrand.times_raw_ratios(simd, x, negated, smoothed.lowest, products);
+            k = k.max(psis::both_tails_k(simd, &mut weigher.kernel, products, smoothed.tail_len));
         }
     }
     (output.pareto_k, output.weights_k) = (k, smoothed.pareto_k);
@@ -305,14 +315,21 @@ impl Integrand {
         others.any(|value| value != second)
     }
 
-    /// Replaces x by h(x) times the raw ratios, of which the largest is 1.
+    /// Writes h(x) times the raw ratios, of which the largest is 1.
     #[inline(always)]
-    fn times_raw_ratios<S: Simd>(self, simd: S, x: &mut [f64], log_lik: &[f64], min: f64) {
+    fn times_raw_ratios<S: Simd>(
+        self,
+        simd: S,
+        x: &[f64],
+        negated_ratios: &[f64],
+        min: f64,
+        products: &mut [f64],
+    ) {
         for start in starts(x.len()) {
             let value = load(simd, x, start, 0.0) * self.scale;
             let h = if self.squared { value * value } else { value };
-            let ratio = exp(splat(simd, min) - load(simd, log_lik, start, min));
-            simd::store(h * ratio, x, start);
+            let ratio = exp(splat(simd, min) - load(simd, negated_ratios, start, min));
+            simd::store(h * ratio, products, start);
         }
     }
 }

@@ -3,7 +3,23 @@
 use fearless_simd::prelude::*;
 
 use crate::math::simd::math::exp;
-use crate::math::simd::{self, load, splat, starts};
+use crate::math::simd::{self, Lookahead, load, splat, starts};
+
+/// Turns log weights into weights, and meanwhile asks for what will be read next.
+#[inline(always)]
+pub fn exponentiate<S: Simd>(simd: S, log_weights: &mut [f64], lookahead: &mut Lookahead) {
+    let mut ahead = *lookahead; // A copy stays in registers.
+    simd::map_in_place(
+        simd,
+        log_weights,
+        #[inline(always)]
+        |log_weight| {
+            ahead.advance();
+            exp(log_weight)
+        },
+    );
+    *lookahead = ahead;
+}
 
 pub struct MeanAndVariance {
     pub mean: f64,
@@ -13,9 +29,14 @@ pub struct MeanAndVariance {
 /// Centred on the heaviest draw, with the other weights relative to the second heaviest. Neither an
 /// offset in x nor a weight of nearly 1 then costs digits. Overwrites the log weights.
 #[inline(always)]
-pub fn mean_and_variance<S: Simd>(simd: S, x: &[f64], log_weights: &mut [f64]) -> MeanAndVariance {
+pub fn mean_and_variance<S: Simd>(
+    simd: S,
+    x: &[f64],
+    log_weights: &mut [f64],
+    ahead: &mut Lookahead,
+) -> MeanAndVariance {
     let heaviest = simd::max(simd, log_weights);
-    let top = log_weights.iter().position(|&log_weight| log_weight == heaviest).unwrap_or(0);
+    let top = simd::position(simd, log_weights, heaviest).unwrap_or(0);
     log_weights[top] = f64::NEG_INFINITY;
     let (centre, log_scale) = (x[top], simd::max(simd, log_weights).max(f64::MIN));
 
@@ -23,6 +44,7 @@ pub fn mean_and_variance<S: Simd>(simd: S, x: &[f64], log_weights: &mut [f64]) -
     for start in starts(x.len()) {
         let weight = exp(load(simd, log_weights, start, f64::NEG_INFINITY) - log_scale);
         let deviation = load(simd, x, start, centre) - centre;
+        ahead.advance();
         mass += weight;
         squared_mass = weight.mul_add(weight, squared_mass);
         first_moment = weight.mul_add(deviation, first_moment);
@@ -104,10 +126,11 @@ pub fn mean_and_crps<S: Simd>(
     let (mut values, mut mass) = ([x[order[0]]; BATCH + 1], 0.0);
     let [mut own_weights, mut mass_below] = [[0.0; BATCH]; 2];
     let [zero, mut mean_error, mut crps, mut spread] = [splat(simd, 0.0); 4];
+    let weights = &weights[..x.len()];
     for draws in order.chunks(BATCH) {
-        let len = draws.len();
+        let len = draws.len().min(BATCH);
         values[0] = values[BATCH];
-        for (at, &draw) in draws.iter().enumerate() {
+        for (at, &draw) in draws[..len].iter().enumerate() {
             (values[at + 1], own_weights[at], mass_below[at]) = (x[draw], weights[draw], mass);
             mass += own_weights[at];
         }

@@ -72,12 +72,13 @@ impl DrawWeights {
         &self.log_shares
     }
 
-    /// Turns finite log-likelihoods into minus the log ratios, which is what PSIS smooths.
+    /// Writes minus the log ratios of a finite column, which is what PSIS smooths.
     #[inline(always)]
-    pub(crate) fn apply<S: Simd>(&self, simd: S, log_lik: &mut [f64]) {
+    pub(crate) fn negated_ratios<S: Simd>(&self, simd: S, log_lik: &[f64], negated: &mut Vec<f64>) {
+        negated.resize(log_lik.len(), 0.0);
         for start in starts(log_lik.len()) {
-            let negated = load(simd, log_lik, start, 0.0) - load(simd, &self.log_raw, start, 0.0);
-            store(negated.min(ZERO_WEIGHT), log_lik, start);
+            let own = load(simd, log_lik, start, 0.0) - load(simd, &self.log_raw, start, 0.0);
+            store(own.min(ZERO_WEIGHT), negated, start);
         }
     }
 

@@ -8,10 +8,10 @@ use fearless_simd_macros::simd;
 
 use super::pareto::Fitter;
 use super::tail::{fit_tail, select_tail, set_raw_weights, set_smoothed_weights};
-use super::weights::TailDraws;
 use super::{Moments, Status, Tail};
 use crate::importance::ess;
 use crate::math::simd::math::{Reduced, exp};
+use crate::math::simd::order::Sorter;
 use crate::math::simd::select::Selector;
 use crate::math::simd::{self, LANES, Lookahead, load, pipelined, splat, starts, store, zero_past};
 
@@ -36,10 +36,24 @@ pub struct Kernel {
     pub(super) weights: Vec<f64>,
     /// The exceedances for the fit, and then weight x likelihood.
     pub(super) work: Vec<f64>,
-    pub(super) tail_draws: Vec<TailDraws>,
-    /// Each draw at or below the cutoff, and the number of smaller values.
-    pub(super) ranked: Vec<(usize, usize)>,
-    pub(super) ties_seen: Vec<usize>,
+    /// The values at or below the cutoff, and what puts their draws in order.
+    pub(super) candidates: Vec<f64>,
+    pub(super) sorter: Sorter,
+}
+
+impl Kernel {
+    /// Runs `work`, during which [`smooth`] asks for what lies `ahead`.
+    #[inline(always)]
+    pub(crate) fn reading<T>(
+        &mut self,
+        ahead: &mut Lookahead,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.lookahead = *ahead;
+        let outcome = work(self);
+        *ahead = std::mem::take(&mut self.lookahead);
+        outcome
+    }
 }
 
 /// What PSIS gives for one column.
@@ -82,8 +96,13 @@ impl Smoothed {
 
 /// log mean exp(column), relative to the column's maximum.
 #[inline(always)]
-pub fn log_mean_likelihood<S: Simd>(simd: S, column: &[f64], moments: &Moments) -> f64 {
-    (simd::sum_exp(simd, column, moments.max) / column.len() as f64).ln()
+pub fn log_mean_likelihood<S: Simd>(
+    simd: S,
+    column: &[f64],
+    moments: &Moments,
+    ahead: &mut Lookahead,
+) -> f64 {
+    (simd::sum_exp(simd, column, moments.max, ahead) / column.len() as f64).ln()
 }
 
 /// Smooths a finite log-likelihood column of at least two draws, whose
@@ -155,24 +174,22 @@ fn sum_body<S: Simd>(
     tail_len: usize,
     lookahead: &mut Lookahead,
 ) -> Body {
-    let mut ahead = *lookahead; // A copy stays in registers.
     let [mut excess, mut squared_excess, mut likelihood] = [splat(simd, 0.0); 3];
     pipelined(
         simd,
         column,
         cutoff,
+        lookahead,
         #[inline(always)]
         |x| Reduced::of_difference((x - cutoff).max(0.0).min(MAX_SPAN)),
         #[inline(always)]
         |x| {
             let (relative_likelihood, above) = x.exp_and_reciprocal_m1();
-            ahead.advance();
             excess += above;
             squared_excess = above.mul_add(above, squared_excess);
             likelihood += relative_likelihood;
         },
     );
-    *lookahead = ahead;
     let padding = (column.len().next_multiple_of(LANES) - column.len()) as f64;
     Body {
         count: (column.len() - tail_len) as f64,
@@ -286,6 +303,7 @@ fn split_lppd<S: Simd>(
     if moments.max - cutoff <= MAX_SPAN {
         SplitLppd { base: cutoff, rest: (relative_likelihood / column.len() as f64).ln() }
     } else {
-        SplitLppd { base: moments.max, rest: log_mean_likelihood(simd, column, moments) }
+        let rest = log_mean_likelihood(simd, column, moments, &mut Lookahead::default());
+        SplitLppd { base: moments.max, rest }
     }
 }

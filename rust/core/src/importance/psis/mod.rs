@@ -22,7 +22,7 @@ pub use weights::{Diagnostics, Input, log_weights};
 pub(crate) use draw_weights::{WeightedScratch, score_weighted};
 pub(crate) use kernel::log_mean_likelihood;
 pub(crate) use tail_shape::both_tails_k;
-pub(crate) use weights::{leave_out_weights, standard_log_weights};
+pub(crate) use weights::{Weigher, standard_log_weights};
 
 /// The log-likelihood that stands for a log ratio of -inf.
 const ZERO_WEIGHT: f64 = f64::MAX;

@@ -11,7 +11,7 @@ use fearless_simd_macros::simd;
 
 use super::Status;
 use crate::math::simd::math::{exp, exp_m1, ln, ln_1p, split_exponent};
-use crate::math::simd::{self, LANES, Vector, for_each, load, splat, starts, store, zero_past};
+use crate::math::simd::{self, LANES, Vector, load, splat, starts, store, zero_past};
 
 /// The shortest tail that is fitted, as in R's loo.
 pub const MIN_TAIL: usize = 5;
@@ -119,8 +119,8 @@ impl Fitter {
             for (chain, own) in thetas.iter_mut().enumerate() {
                 *own = load(simd, theta, chain * LANES, 0.0);
             }
-            for (chain, sum) in sums_of_logs(thetas, exceedances, factors).into_iter().enumerate() {
-                let k = sum / count;
+            for (chain, logs) in sums_of_logs(thetas, exceedances, factors).iter().enumerate() {
+                let k = logs.sum() / count;
                 store((ln(-thetas[chain] / k) - k - 1.0) * count, profile, chain * LANES);
             }
         }
@@ -157,31 +157,78 @@ fn factors_per_product(lowest_theta: f64) -> usize {
     (PRODUCT_BITS / largest_factor_bits.max(SMALLEST_FACTOR_BITS)).max(1) as usize
 }
 
-/// sum log(1 - theta x) as the log of a product: one log per theta, in place of one per term.
+/// A sum of logs, kept as a product: one log at the end, in place of one per term.
+#[derive(Clone, Copy)]
+struct LogProduct<S: Simd> {
+    product: Vector<S>,
+    exponent: Vector<S>,
+}
+
+impl<S: Simd> LogProduct<S> {
+    #[inline(always)]
+    fn empty(simd: S) -> Self {
+        Self { product: splat(simd, 1.0), exponent: splat(simd, 0.0) }
+    }
+
+    /// Adds log(1 - theta x).
+    #[inline(always)]
+    fn add(&mut self, theta: Vector<S>, x: Vector<S>) {
+        self.product *= (-theta).mul_add(x, 1.0);
+    }
+
+    /// Brings the product back near 1, which is due after [`factors_per_product`] terms.
+    #[inline(always)]
+    fn rescale(&mut self) {
+        let (mantissa, exponent) = split_exponent(self.product);
+        (self.product, self.exponent) = (mantissa, self.exponent + exponent);
+    }
+
+    #[inline(always)]
+    fn sum(self) -> Vector<S> {
+        self.exponent.mul_add(LN_2, ln(self.product))
+    }
+}
+
+/// sum log(1 - theta x), with a theta in each lane.
 #[inline(always)]
 fn sums_of_logs<S: Simd>(
     thetas: [Vector<S>; CHAINS],
     exceedances: &[f64],
     factors: usize,
-) -> [Vector<S>; CHAINS] {
+) -> [LogProduct<S>; CHAINS] {
     let simd = thetas[0].simd;
-    let (mut products, mut sums) = ([splat(simd, 1.0); CHAINS], [splat(simd, 0.0); CHAINS]);
+    let mut logs = [LogProduct::empty(simd); CHAINS];
     for stretch in exceedances.chunks(factors) {
         for &x in stretch {
             for chain in 0..CHAINS {
-                products[chain] *= (-thetas[chain]).mul_add(x, 1.0);
+                logs[chain].add(thetas[chain], splat(simd, x));
             }
         }
-        for chain in 0..CHAINS {
-            let (mantissa, exponent) = split_exponent(products[chain]);
-            products[chain] = mantissa;
-            sums[chain] += exponent;
+        for own in &mut logs {
+            own.rescale();
         }
     }
-    for chain in 0..CHAINS {
-        sums[chain] = sums[chain].mul_add(LN_2, ln(products[chain]));
+    logs
+}
+
+/// sum log(1 - theta x) for one theta, with an x in each lane.
+#[inline(always)]
+fn sum_of_logs<S: Simd>(simd: S, theta: f64, exceedances: &[f64]) -> f64 {
+    if theta.abs() < NEAR_ZERO {
+        let mut total = splat(simd, 0.0);
+        for start in starts(exceedances.len()) {
+            total += ln_1p(load(simd, exceedances, start, 0.0) * -theta);
+        }
+        return total.reduce_sum();
     }
-    sums
+    let mut logs = LogProduct::empty(simd);
+    for stretch in exceedances.chunks(factors_per_product(theta) * LANES) {
+        for start in starts(stretch.len()) {
+            logs.add(splat(simd, theta), load(simd, stretch, start, 0.0));
+        }
+        logs.rescale();
+    }
+    logs.sum().reduce_sum()
 }
 
 /// The most likely k and sigma at one theta; the exponential distribution at theta = 0.
@@ -191,15 +238,7 @@ fn profile_at<S: Simd>(simd: S, theta: f64, exceedances: &[f64]) -> Pareto {
     if theta.abs() < f64::EPSILON {
         return Pareto { k: 0.0, sigma: simd::sum(simd, exceedances) / count };
     }
-    let mut total = splat(simd, 0.0);
-    for_each(
-        simd,
-        exceedances,
-        0.0,
-        #[inline(always)]
-        |x| total += ln_1p(x * -theta),
-    );
-    let k = total.reduce_sum() / count;
+    let k = sum_of_logs(simd, theta, exceedances) / count;
     Pareto { k, sigma: -k / theta }
 }
 

@@ -43,12 +43,14 @@ pub fn set_raw_weights<S: Simd>(simd: S, kernel: &mut Kernel, min: f64) -> RawTa
     let largest_exceedance = -(min - cutoff).exp_m1();
     let mut shortfalls = splat(simd, 0.0);
     for start in starts(len) {
-        let x = load(simd, tail, start, 0.0);
-        let log_weight = splat(simd, min) - x;
-        let (weight, shortfall) = (exp(log_weight), -exp_m1(x - cutoff));
-        shortfalls += shortfall;
+        let log_weight = splat(simd, min) - load(simd, tail, start, 0.0);
         store(log_weight, log_weights, start);
-        store(weight, weights, start);
+        store(exp(log_weight), weights, start);
+    }
+    for start in starts(len) {
+        let shortfall = -exp_m1(load(simd, tail, start, 0.0) - cutoff);
+        let weight = load(simd, weights, start, 0.0);
+        shortfalls += shortfall;
         store(weight * (shortfall / largest_exceedance), exceedances, start);
     }
     RawTail { largest_exceedance, likelihood_shortfall: shortfalls.reduce_sum() }
@@ -83,7 +85,10 @@ pub fn set_smoothed_weights<S: Simd>(
         let exceedance = pareto.quantile(exponential).min(1.0);
         let weight = exceedance.mul_add(largest_exceedance, cutoff_weight).max(f64::MIN_POSITIVE);
         store(weight, weights, start);
-        store(ln(weight), log_weights, start);
+    }
+    // In one loop, the exp and the log would make a chain too long for the CPU to overlap.
+    for start in starts(len) {
+        store(ln(load(simd, weights, start, 1.0)), log_weights, start);
     }
     // Smoothing must not give weight to a draw that had none.
     for rank in (0..len).rev().take_while(|&rank| tail[rank] == ZERO_WEIGHT) {

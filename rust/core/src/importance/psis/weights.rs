@@ -5,8 +5,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::{Kernel, Moments, Smoothed, Status, Tail, TailRule, ZERO_WEIGHT, moments, smooth};
-use crate::draws::columns::{Columns, for_each_column};
-use crate::math::simd::{self, LANES, load, splat, starts, store};
+use crate::draws::columns::{Column, Columns, for_each_column};
+use crate::math::simd::order::stable_order;
+use crate::math::simd::select::indices_at_most;
+use crate::math::simd::{self, load, splat, starts, store};
 use crate::runtime::error::{non_finite_name, require_finite};
 use crate::{Error, Result, Runner, invalid};
 
@@ -58,79 +60,86 @@ pub fn log_weights(
         .collect();
     for_each_column(
         runner,
-        source,
+        [source],
         0..n_columns,
         &mut outputs,
-        Kernel::default,
-        |kernel, index, column, (weights, diagnostics)| {
-            let unit = first + index;
-            *diagnostics = dispatch!(level, simd => {
-                smooth_ratios(simd, kernel, column, input, unit, rule, weights)
-            })?;
+        <(Weigher, Vec<f64>)>::default,
+        |(weigher, negated), index, [mut column], (weights, diagnostics)| {
+            if input == Input::LogRatios {
+                dispatch!(level, simd => negate(simd, column.values, negated));
+                column.values = negated;
+            }
+            let (unit, values) = (first + index, column.values);
+            let found = dispatch!(level, simd => weigher.weigh(simd, rule, unit, column, weights));
+            *diagnostics = found.ok_or_else(|| non_finite_error(values, input, unit))?;
+            if diagnostics.lowest == ZERO_WEIGHT {
+                return Err(invalid!(
+                    "column {unit} has no finite log ratio, so its weights cannot be normalised"
+                ));
+            }
             Ok(())
         },
     )?;
     Ok(outputs.into_iter().map(|(_, diagnostics)| diagnostics).collect())
 }
 
-/// Writes one column's normalised log weights. Log ratios in `column` are negated in place.
+/// Turns log ratios into the log-likelihoods that would give them.
 #[simd]
-fn smooth_ratios<S: Simd>(
-    simd: S,
-    kernel: &mut Kernel,
-    column: &mut [f64],
-    input: Input,
-    unit: usize,
-    rule: &TailRule,
-    log_weights: &mut [f64],
-) -> Result<Diagnostics> {
-    if input == Input::LogRatios {
-        simd::map_in_place(
-            simd,
-            column,
-            #[inline(always)]
-            |ratio| ratio.simd_eq(f64::NEG_INFINITY).select(splat(simd, ZERO_WEIGHT), -ratio),
-        );
-    }
-    let Some(found) = leave_out_weights(simd, kernel, rule, unit, column, log_weights) else {
-        return Err(non_finite_error(column, input, unit));
-    };
-    if found.lowest == ZERO_WEIGHT {
-        return Err(invalid!(
-            "column {unit} has no finite log ratio, so its weights cannot be normalised"
-        ));
-    }
-    Ok(found)
+fn negate<S: Simd>(simd: S, log_ratios: &[f64], negated: &mut Vec<f64>) {
+    simd::map_into(
+        simd,
+        log_ratios,
+        negated,
+        #[inline(always)]
+        |ratio| ratio.simd_eq(f64::NEG_INFINITY).select(splat(simd, ZERO_WEIGHT), -ratio),
+    );
 }
 
-/// Writes the normalised log weights that leave out the unit whose log-likelihood is `column`, and
-/// turns that into minus the log ratios. `None` if a value is not finite.
-#[simd]
-pub fn leave_out_weights<S: Simd>(
-    simd: S,
-    kernel: &mut Kernel,
-    rule: &TailRule,
-    unit: usize,
-    column: &mut [f64],
-    log_weights: &mut [f64],
-) -> Option<Diagnostics> {
-    let mut moments = moments(simd, column)?;
-    if let Some(weights) = &rule.draw_weights {
-        weights.apply(simd, column);
-        moments = super::moments(simd, column)?;
+/// One thread's buffers for the weights of one column after another.
+#[derive(Default)]
+pub struct Weigher {
+    pub kernel: Kernel,
+    /// Minus the last column's log ratios, where the draws have weights of their own.
+    weighted: Vec<f64>,
+}
+
+impl Weigher {
+    /// Writes the normalised log weights that leave out the unit with this log-likelihood. `None`
+    /// if a value is not finite.
+    #[inline(always)]
+    pub fn weigh<S: Simd>(
+        &mut self,
+        simd: S,
+        rule: &TailRule,
+        unit: usize,
+        log_lik: Column,
+        log_weights: &mut [f64],
+    ) -> Option<Diagnostics> {
+        let Self { kernel, weighted } = self;
+        let (mut column, mut moments) = (log_lik.values, moments(simd, log_lik.values)?);
+        if let Some(weights) = &rule.draw_weights {
+            weights.negated_ratios(simd, column, weighted);
+            (column, moments) = (&weighted[..], super::moments(simd, weighted)?);
+        }
+        let tail = rule.tail(simd, kernel, unit, column, &moments);
+        let smoothed =
+            kernel.reading(log_lik.ahead, |kernel| smooth(simd, kernel, column, &moments, tail));
+        to_log_weights(simd, kernel, column, &moments, &smoothed, log_weights);
+        Some(Diagnostics {
+            lowest: moments.min,
+            pareto_k: smoothed.pareto_k,
+            n_eff: smoothed.n_eff,
+            tail_len: tail.len,
+            status: smoothed.status,
+            log_sum: smoothed.log_total_weight - moments.min,
+            unmixed: rule.is_unmixed(simd, column, &moments, Some(tail)),
+        })
     }
-    let tail = rule.tail(simd, kernel, unit, column, &moments);
-    let smoothed = smooth(simd, kernel, column, &moments, tail);
-    to_log_weights(simd, kernel, column, &moments, &smoothed, log_weights);
-    Some(Diagnostics {
-        lowest: moments.min,
-        pareto_k: smoothed.pareto_k,
-        n_eff: smoothed.n_eff,
-        tail_len: tail.len,
-        status: smoothed.status,
-        log_sum: smoothed.log_total_weight - moments.min,
-        unmixed: rule.is_unmixed(simd, column, &moments, Some(tail)),
-    })
+
+    /// Minus the raw log ratios of the column that was weighed last, which is `log_lik`.
+    pub fn negated_ratios<'a>(&'a self, rule: &TailRule, log_lik: &'a [f64]) -> &'a [f64] {
+        if rule.draw_weights.is_some() { &self.weighted } else { log_lik }
+    }
 }
 
 /// Names the first value that is not finite, in a column that holds negated log ratios.
@@ -174,105 +183,35 @@ pub fn to_log_weights<S: Simd>(
     smoothed: &Smoothed,
     log_weights: &mut [f64],
 ) {
-    let log_total = smoothed.log_total_weight;
-    let n_noted = write_raw_weights(simd, kernel, column, moments.min, log_total, log_weights);
-    if smoothed.status == Status::Ok {
-        write_tail_weights(kernel, n_noted, column, log_total, log_weights);
-    }
-}
-
-/// The draws of one vector that may be in the tail: the vector's start above a mask of its lanes.
-#[derive(Clone, Copy, Default)]
-pub(super) struct TailDraws(usize);
-
-impl TailDraws {
-    #[inline(always)]
-    fn new(start: usize, lanes: usize) -> Self {
-        Self((start << LANES) | lanes)
-    }
-
-    /// Removes and returns the latest draw.
-    #[inline(always)]
-    fn pop(&mut self) -> Option<usize> {
-        let lane = (self.0 as u8).checked_ilog2()?;
-        self.0 ^= 1 << lane;
-        Some((self.0 >> LANES) + lane as usize)
-    }
-}
-
-/// Writes every draw's weight as if none were smoothed. The vectors with a draw at or below the
-/// cutoff are noted in `kernel.tail_draws`, and their number is returned.
-#[inline(always)]
-fn write_raw_weights<S: Simd>(
-    simd: S,
-    kernel: &mut Kernel,
-    column: &[f64],
-    min: f64,
-    log_total: f64,
-    log_weights: &mut [f64],
-) -> usize {
-    let Kernel { cutoff, ref mut tail_draws, .. } = *kernel;
-    tail_draws.resize(column.len().div_ceil(LANES) + 1, TailDraws::default());
-    let mut n_noted = 0;
+    let (min, log_total) = (moments.min, smoothed.log_total_weight);
     for start in starts(column.len()) {
-        let x = load(simd, column, start, f64::NAN);
+        let x = load(simd, column, start, 0.0);
         let raw = (splat(simd, min) - x) - log_total;
         let log_weight = x.simd_eq(ZERO_WEIGHT).select(splat(simd, f64::NEG_INFINITY), raw);
         store(log_weight, log_weights, start);
-        // Which vectors hold a tail draw is unpredictable, so note them without branching.
-        let in_tail = x.simd_le(cutoff).to_bitmask() as usize;
-        tail_draws[n_noted] = TailDraws::new(start, in_tail);
-        n_noted += usize::from(in_tail != 0);
     }
-    n_noted
+    if smoothed.status == Status::Ok {
+        write_tail_weights(simd, kernel, column, log_total, log_weights);
+    }
 }
 
 /// Gives each draw in the tail the smoothed weight of its rank.
 #[inline(always)]
-fn write_tail_weights(
+fn write_tail_weights<S: Simd>(
+    simd: S,
     kernel: &mut Kernel,
-    n_noted: usize,
     column: &[f64],
     log_total: f64,
     log_weights: &mut [f64],
 ) {
-    let Kernel { tail, tail_len, log_weights: by_rank, tail_draws, ties_seen, ranked, .. } = kernel;
-    let tail = &tail[..*tail_len];
-    // Among equal ratios the later draw ranks higher, so walk backwards.
-    ranked.clear();
-    for mut draws in tail_draws[..n_noted].iter().rev().copied() {
-        while let Some(draw) = draws.pop() {
-            ranked.push((draw, 0));
-        }
+    let Kernel { selector, sorter, candidates, log_weights: by_rank, tail_len, cutoff, .. } =
+        kernel;
+    let draws = indices_at_most(simd, selector, column, *cutoff);
+    // Among equal ratios the later draw ranks higher, so the draws are sorted from the last.
+    candidates.clear();
+    candidates.extend(draws.iter().rev().map(|&draw| column[draw as usize]));
+    let order = stable_order(simd, sorter, candidates);
+    for (from_last, log_weight) in order.iter().zip(&by_rank[..*tail_len]) {
+        log_weights[draws[draws.len() - 1 - from_last] as usize] = log_weight - log_total;
     }
-    for some in ranked.chunks_mut(LANES) {
-        let values = std::array::from_fn(|at| column[some[at.min(some.len() - 1)].0]);
-        for ((_, first_equal), n_below) in some.iter_mut().zip(count_below(tail, values)) {
-            *first_equal = n_below;
-        }
-    }
-    ties_seen.clear();
-    ties_seen.resize(tail.len() + 1, 0);
-    for &(draw, first_equal) in ranked.iter() {
-        let rank = first_equal + ties_seen[first_equal];
-        ties_seen[first_equal] += 1;
-        if rank < tail.len() {
-            log_weights[draw] = by_rank[rank] - log_total;
-        }
-    }
-}
-
-/// For each value, how many of the `sorted` ones are smaller. The searches step together, since
-/// each step of one alone would wait for its last.
-#[inline(always)]
-fn count_below(sorted: &[f64], values: [f64; LANES]) -> [usize; LANES] {
-    let (mut counts, mut len) = ([0; LANES], sorted.len() + 1);
-    while len > 1 {
-        let half = len / 2;
-        for (count, &value) in counts.iter_mut().zip(&values) {
-            *count += std::hint::select_unpredictable(sorted[*count + half - 1] < value, half, 0);
-        }
-        len -= half;
-    }
-    counts
 }

@@ -63,6 +63,16 @@ pub fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f64; N])
     value
 }
 
+/// [`polynomial`] in the fewest operations and registers, for loops that have other work to overlap.
+#[inline(always)]
+fn horner<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f64; N]) -> Vector<S> {
+    let mut value = splat(x.simd, coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        value = value.mul_add(x, coefficient);
+    }
+    value
+}
+
 /// An argument of exp as n log 2 + f, with |f| <= log(2) / 2.
 #[derive(Clone, Copy)]
 pub struct Reduced<S: Simd> {
@@ -108,8 +118,8 @@ impl<S: Simd> Reduced<S> {
         let one = splat(f.simd, 1.0);
         let two_to_minus_n = Vector::from_bits(one.to_bits() + one.to_bits() - two_to_n.to_bits());
         let square = f * f;
-        let cosh = square.mul_add(polynomial(square, COSH), one);
-        let sinh_over_f = square.mul_add(polynomial(square, SINH), one);
+        let cosh = square.mul_add(horner(square, COSH), one);
+        let sinh_over_f = square.mul_add(horner(square, SINH), one);
         let exp_f = f.mul_add(sinh_over_f, cosh);
         let exp_minus_f = (-f).mul_add(sinh_over_f, cosh);
         (two_to_n * exp_f, two_to_minus_n.mul_sub(exp_minus_f, one))

@@ -44,13 +44,15 @@ fn padded(rest: &[f64], padding: f64) -> [f64; LANES] {
 pub fn store<S: Simd>(vector: Vector<S>, values: &mut [f64], start: usize) {
     match values.get_mut(start..start + LANES) {
         Some(whole) => vector.store_slice(whole),
-        None => store_partial(vector.to_array(), &mut values[start..]),
+        None => store_partial(&vector.to_array(), &mut values[start..]),
     }
 }
 
+/// If this were inlined, a whole vector too would be stored by a call that copies any length.
 #[cold]
-fn store_partial(lanes: [f64; LANES], rest: &mut [f64]) {
-    rest.iter_mut().zip(lanes).for_each(|(slot, lane)| *slot = lane);
+#[inline(never)]
+fn store_partial(lanes: &[f64], rest: &mut [f64]) {
+    rest.iter_mut().zip(lanes).for_each(|(slot, lane)| *slot = *lane);
 }
 
 /// `vector` with zeros in the lanes at or past `len`, given that it was loaded from `start`.
@@ -84,23 +86,31 @@ pub fn for_each<S: Simd>(simd: S, values: &[f64], padding: f64, mut visit: impl 
 
 /// [`for_each`] in two stages, with `prepare` run one vector ahead of `finish`. That halves a long
 /// chain of dependent operations, which would otherwise fill the CPU's scheduler and stall it.
+/// Such a loop is also slow enough to ask for a line of `lookahead` with each vector.
 #[inline(always)]
 pub fn pipelined<S: Simd, Prepared>(
     simd: S,
     values: &[f64],
     padding: f64,
+    lookahead: &mut Lookahead,
     prepare: impl Fn(Vector<S>) -> Prepared,
     mut finish: impl FnMut(Prepared),
 ) {
+    let mut ahead = *lookahead; // A copy stays in registers.
     let mut waiting = prepare(load(simd, values, 0, padding));
     for_each(
         simd,
         values.get(LANES..).unwrap_or_default(),
         padding,
         #[inline(always)]
-        |x| finish(std::mem::replace(&mut waiting, prepare(x))),
+        |x| {
+            finish(std::mem::replace(&mut waiting, prepare(x)));
+            ahead.advance();
+        },
     );
     finish(waiting);
+    ahead.advance();
+    *lookahead = ahead;
 }
 
 /// Replaces each value by `map` of it. Mark the closure `#[inline(always)]`.
@@ -112,6 +122,20 @@ pub fn map_in_place<S: Simd>(
 ) {
     for start in starts(values.len()) {
         store(map(load(simd, values, start, values[start])), values, start);
+    }
+}
+
+/// Sets `target` to `map` of each value. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn map_into<S: Simd>(
+    simd: S,
+    values: &[f64],
+    target: &mut Vec<f64>,
+    mut map: impl FnMut(Vector<S>) -> Vector<S>,
+) {
+    target.resize(values.len(), 0.0);
+    for start in starts(values.len()) {
+        store(map(load(simd, values, start, values[start])), target, start);
     }
 }
 
@@ -153,6 +177,18 @@ pub fn max<S: Simd>(simd: S, values: &[f64]) -> f64 {
     largest.reduce_max()
 }
 
+/// The index of the first value that equals `wanted`.
+#[inline(always)]
+pub fn position<S: Simd>(simd: S, values: &[f64], wanted: f64) -> Option<usize> {
+    for start in starts(values.len()) {
+        let matches = load(simd, values, start, f64::NAN).simd_eq(wanted).to_bitmask();
+        if matches != 0 {
+            return Some(start + matches.trailing_zeros() as usize);
+        }
+    }
+    None
+}
+
 #[simd]
 pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let mut total = splat(simd, 0.0);
@@ -189,12 +225,13 @@ pub fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
 
 /// The sum of exp(value - shift), for a shift that no value exceeds.
 #[simd]
-pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
+pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64, ahead: &mut Lookahead) -> f64 {
     let mut total = splat(simd, 0.0);
     pipelined(
         simd,
         values,
         f64::NEG_INFINITY,
+        ahead,
         #[inline(always)]
         |x| math::Reduced::of_difference((x - shift).max(math::EXP_IS_ZERO)),
         #[inline(always)]
@@ -206,8 +243,14 @@ pub fn sum_exp<S: Simd>(simd: S, values: &[f64], shift: f64) -> f64 {
 /// log(sum(exp(values))) of values that are not NaN.
 #[inline(always)]
 pub fn log_sum_exp<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    log_sum_exp_reading(simd, values, &mut Lookahead::default())
+}
+
+/// [`log_sum_exp`], which meanwhile asks for what will be read next.
+#[inline(always)]
+pub fn log_sum_exp_reading<S: Simd>(simd: S, values: &[f64], ahead: &mut Lookahead) -> f64 {
     let largest = max(simd, values);
-    if largest.is_finite() { largest + sum_exp(simd, values, largest).ln() } else { largest }
+    if largest.is_finite() { largest + sum_exp(simd, values, largest, ahead).ln() } else { largest }
 }
 
 /// The columns of a square as wide as the CPU's own vectors. Any further entries mean nothing. Mark

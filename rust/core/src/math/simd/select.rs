@@ -8,10 +8,13 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::sort::{MIN_LEN, sort_into};
-use super::{LANES, aligned, for_each, splat};
+use super::{LANES, aligned, for_each, load, padded, splat, store};
 
 /// Pivots come from a sample of this size, the cheapest that the network sorts.
 const SAMPLE: usize = MIN_LEN;
+/// A minimum is taken over as many candidates as hold this many wanted values on average. The pivot
+/// is sharpest near 1.6, but a sorted column needs it under 1.
+const IDEAL_HITS: f64 = 0.9;
 /// Far more rounds than any column needs, unless its order defeats the samples.
 const MAX_ROUNDS: usize = 12;
 /// The first pivot is this many standard deviations above the rank that is expected to keep just
@@ -78,13 +81,12 @@ fn narrow<S: Simd>(
     wanted: usize,
     below: &mut Vec<f64>,
 ) -> Option<Narrowed> {
-    #[repr(align(64))]
-    struct Sample([f64; SAMPLE]);
-    let spaced = |index| candidates[(2 * index + 1) * candidates.len() / (2 * SAMPLE)];
-    let (mut sample, mut sorted) = (Sample(std::array::from_fn(spaced)), Sample([0.0; SAMPLE]));
-    sort_into(simd, &mut sample.0, &mut sorted.0);
+    let share = wanted as f64 / candidates.len() as f64;
+    let per_minimum = ((IDEAL_HITS / share) as usize).clamp(1, candidates.len() / SAMPLE);
+    let mut sorted = Sample([0.0; SAMPLE]);
+    sort_into(simd, &mut minima(simd, candidates, per_minimum).0, &mut sorted.0);
     let pivots = &sorted.0;
-    let mut rank = likely_rank(wanted, candidates.len());
+    let mut rank = likely_rank(1.0 - (1.0 - share).powi(per_minimum as i32));
     let mut step = 2;
     loop {
         let pivot = pivots[rank];
@@ -101,32 +103,94 @@ fn narrow<S: Simd>(
     }
 }
 
-/// The rank in the sample below which `wanted` of the candidates probably lie.
+#[repr(align(64))]
+struct Sample([f64; SAMPLE]);
+
+/// A sample in which each value is the least of `per_minimum` candidates that lie far apart. Few
+/// single candidates would fall near a pivot so far down the tail, and most of these do.
 #[inline(always)]
-fn likely_rank(wanted: usize, n_candidates: usize) -> usize {
-    let share = wanted as f64 / n_candidates as f64;
+fn minima<S: Simd>(simd: S, candidates: &[f64], per_minimum: usize) -> Sample {
+    const VECTORS: usize = SAMPLE / LANES;
+    let step = candidates.len() / (VECTORS * per_minimum);
+    let mut sample = Sample([0.0; SAMPLE]);
+    for first in 0..VECTORS {
+        let mut least = splat(simd, f64::INFINITY);
+        for turn in 0..per_minimum {
+            let start = (first + turn * VECTORS) * step;
+            least = least.min(load(simd, candidates, start, f64::INFINITY));
+        }
+        store(least, &mut sample.0, first * LANES);
+    }
+    sample
+}
+
+/// The rank of a safe pivot, if this share of the sample is expected to be among the wanted values.
+#[inline(always)]
+fn likely_rank(share: f64) -> usize {
     let expected = share * SAMPLE as f64;
     let binomial_sd = (expected * (1.0 - share)).sqrt();
     let rounded = (expected + PIVOT_MARGIN * binomial_sd + 0.5) as usize;
     rounded.min(SAMPLE - 1)
 }
 
-/// `below` grows as it fills, since most of a long column is never kept.
 #[simd]
 fn keep_below<S: Simd>(simd: S, values: &[f64], pivot: f64, below: &mut Vec<f64>) -> usize {
-    let mut count = 0;
+    keep(
+        simd,
+        values,
+        below,
+        #[inline(always)]
+        |x, _| (x.simd_lt(pivot), x),
+    )
+}
+
+/// The indices, in order and as floats, of the values that do not exceed `limit`.
+#[simd]
+pub fn indices_at_most<'a, S: Simd>(
+    simd: S,
+    selector: &'a mut Selector,
+    values: &[f64],
+    limit: f64,
+) -> &'a [f64] {
+    let count = keep(
+        simd,
+        values,
+        &mut selector.kept,
+        #[inline(always)]
+        |x, indices| (x.simd_le(limit), indices),
+    );
+    &selector.kept[..count]
+}
+
+/// `choose` takes some values and their indices, and gives a mask and the lanes to keep under it.
+/// It must keep nothing for a NaN. `kept` grows as it fills, since most of a long column is dropped.
+#[inline(always)]
+fn keep<S: Simd>(
+    simd: S,
+    values: &[f64],
+    kept: &mut Vec<f64>,
+    choose: impl Fn(S::f64s, S::f64s) -> (S::mask64s, S::f64s),
+) -> usize {
+    let width = S::f64s::LEN;
+    let (mut count, mut indices) = (0, S::f64s::from_fn(simd, |lane| lane as f64));
     for stretch in values.chunks(STRETCH) {
-        below.resize(below.len().max(count + stretch.len()), 0.0);
-        let (below, mut vectors) = (&mut below[..], stretch.chunks_exact(S::f64s::LEN));
+        kept.resize(kept.len().max(count + stretch.len() + width), 0.0);
+        let (kept, mut vectors) = (&mut kept[..], stretch.chunks_exact(width));
+        let mut take = {
+            #[inline(always)]
+            |x| {
+                let (mask, lanes) = choose(x, indices);
+                lanes.compress(mask).store_slice(&mut kept[count..count + width]);
+                count += mask.to_bitmask().count_ones() as usize;
+                indices += width as f64;
+            }
+        };
         for lanes in &mut vectors {
-            let vector = S::f64s::from_slice(simd, lanes);
-            let mask = vector.simd_lt(pivot);
-            vector.compress(mask).store_slice(&mut below[count..count + S::f64s::LEN]);
-            count += mask.to_bitmask().count_ones() as usize;
+            take(S::f64s::from_slice(simd, lanes));
         }
-        for &value in vectors.remainder() {
-            below[count] = value;
-            count += usize::from(value < pivot);
+        let rest = vectors.remainder();
+        if !rest.is_empty() {
+            take(S::f64s::from_slice(simd, &padded(rest, f64::NAN)[..width]));
         }
     }
     count

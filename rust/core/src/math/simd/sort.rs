@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::transposed;
+use super::{LANES, store_partial, transposed};
 
 /// The shortest slice that [`sort_into`] takes at every level: eight of the widest rows.
 pub const MIN_LEN: usize = 64;
@@ -31,11 +31,10 @@ pub fn sort_into<S: Simd>(simd: S, scrambled: &mut [f64], sorted: &mut [f64]) {
         );
         for (lane, column) in columns[..width].iter().enumerate() {
             let rest = sorted.get_mut(lane * n_rows + first..).unwrap_or_default();
-            match rest.get_mut(..width) {
-                Some(whole) => column.store_slice(whole),
-                None => {
-                    rest.iter_mut().zip(column.as_slice()).for_each(|(slot, value)| *slot = *value)
-                }
+            if rest.len() >= width {
+                column.store_slice(&mut rest[..width]);
+            } else if !rest.is_empty() {
+                store_partial(column.as_slice(), rest);
             }
         }
     }
@@ -48,11 +47,8 @@ fn sort_each_lane<S: Simd>(simd: S, values: &mut [f64]) {
     in_registers(simd, values, 1, Network::Sort);
     let mut run = 16;
     while run * width <= values.len() {
-        for merged in values.chunks_exact_mut(run * width) {
-            let (low, high) = merged.split_at_mut(run / 2 * width);
-            compare_rows(simd, low.chunks_exact_mut(width).zip(high.rchunks_exact_mut(width)));
-        }
-        finish_merge(simd, values, run / 4);
+        in_registers(simd, values, run / 8, Network::MirroredMerge);
+        finish_merge(simd, values, run / 16);
         run *= 2;
     }
 }
@@ -82,11 +78,23 @@ fn merge_lanes<S: Simd, const GROUP: usize>(simd: S, values: &mut [f64]) {
     finish_merge(simd, values, values.len() / width / 2);
 }
 
+/// The smaller and the larger value in each lane.
+#[inline(always)]
+fn ordered<S: Simd>(a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
+    let smaller = a.min(b);
+    if S::f64s::LEN == LANES {
+        // With AVX-512 this is one instruction, and it can run on more ports than a maximum.
+        (smaller, S::f64s::from_bits(a.to_bits() ^ b.to_bits() ^ smaller.to_bits()))
+    } else {
+        (smaller, b.max(a))
+    }
+}
+
 /// Each pair of rows in turn takes its smaller values first. As a loop over a table this would not
 /// be unrolled, and the rows would leave the registers.
 macro_rules! exchange {
     ($rows:ident: $(($low:literal $high:literal))*) => {
-        $(($rows[$low], $rows[$high]) = ($rows[$low].min($rows[$high]), $rows[$high].max($rows[$low]));)*
+        $(($rows[$low], $rows[$high]) = ordered::<S>($rows[$low], $rows[$high]);)*
     };
 }
 
@@ -96,6 +104,8 @@ enum Network {
     Sort,
     /// The bitonic stages at distances 4, 2 and 1.
     Merge,
+    /// The first three stages of a merge of two runs, which start by pairing mirrored rows.
+    MirroredMerge,
 }
 
 /// Runs the network on every set of eight rows that are `gap` rows apart.
@@ -104,10 +114,14 @@ fn in_registers<S: Simd>(simd: S, values: &mut [f64], gap: usize, network: Netwo
     let (width, step) = (S::f64s::LEN, gap * S::f64s::LEN);
     for block in values.chunks_exact_mut(8 * step) {
         for first in (0..step).step_by(width) {
-            let set = &mut block[first..][..7 * step + width];
+            let upper_first = match network {
+                Network::MirroredMerge => step - width - first,
+                Network::Sort | Network::Merge => first,
+            };
+            let start = |at: usize| at * step + if at < 4 { first } else { upper_first };
             let mut rows = [S::f64s::splat(simd, 0.0); 8];
             for (at, row) in rows.iter_mut().enumerate() {
-                *row = S::f64s::from_slice(simd, &set[at * step..][..width]);
+                *row = S::f64s::from_slice(simd, &block[start(at)..][..width]);
             }
             match network {
                 Network::Sort => {
@@ -118,37 +132,25 @@ fn in_registers<S: Simd>(simd: S, values: &mut [f64], gap: usize, network: Netwo
                     exchange!(rows: (0 4) (1 5) (2 6) (3 7) (0 2) (1 3) (4 6) (5 7));
                     exchange!(rows: (0 1) (2 3) (4 5) (6 7));
                 }
+                Network::MirroredMerge => {
+                    exchange!(rows: (0 7) (1 6) (2 5) (3 4) (0 2) (1 3) (4 6) (5 7));
+                    exchange!(rows: (0 1) (2 3) (4 5) (6 7));
+                }
             }
             for (at, row) in rows.iter().enumerate() {
-                row.store_slice(&mut set[at * step..][..width]);
+                row.store_slice(&mut block[start(at)..][..width]);
             }
         }
     }
 }
 
-#[inline(always)]
-fn compare_rows<'a, S: Simd>(simd: S, pairs: impl Iterator<Item = (&'a mut [f64], &'a mut [f64])>) {
-    for (low, high) in pairs {
-        let (a, b) = (S::f64s::from_slice(simd, low), S::f64s::from_slice(simd, high));
-        a.min(b).store_slice(low);
-        b.max(a).store_slice(high);
-    }
-}
-
-/// The bitonic stages at distances of `distance`, `distance / 2`, ..., 1 rows (at least 4).
+/// The bitonic stages at distances of `distance`, `distance / 2`, ..., 1 rows. The last pass may
+/// repeat a stage, which changes nothing and costs less than another trip through memory.
 #[inline(always)]
 fn finish_merge<S: Simd>(simd: S, values: &mut [f64], mut distance: usize) {
-    let width = S::f64s::LEN;
-    while distance >= 32 {
+    while distance >= 8 {
         in_registers(simd, values, distance / 4, Network::Merge);
         distance /= 8;
-    }
-    while distance >= 8 {
-        for pair in values.chunks_exact_mut(2 * distance * width) {
-            let (low, high) = pair.split_at_mut(distance * width);
-            compare_rows(simd, low.chunks_exact_mut(width).zip(high.chunks_exact_mut(width)));
-        }
-        distance /= 2;
     }
     in_registers(simd, values, 1, Network::Merge);
 }
@@ -163,6 +165,6 @@ fn flipped<S: Simd>(simd: S, row: S::f64s, bits: usize) -> S::f64s {
 #[inline(always)]
 fn across_lanes<S: Simd>(simd: S, a: S::f64s, b: S::f64s, bit: usize) -> (S::f64s, S::f64s) {
     let upper = S::f64s::from_fn(simd, |lane| (lane & bit) as f64).simd_gt(0.0);
-    let (low, high) = (a.min(b), b.max(a));
+    let (low, high) = ordered::<S>(a, b);
     (upper.select(high, low), upper.select(low, high))
 }

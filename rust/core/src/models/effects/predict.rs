@@ -79,11 +79,13 @@ pub fn fill<F: Family>(
     let mut rows: Vec<_> = output.chunks_mut(eta.n_draws().max(1)).collect();
     for_each_column(
         runner,
-        &eta,
+        [&eta],
         0..rows.len(),
         &mut rows,
         || (),
-        |(), member, eta, row| predict_member::<F>(shared, members, member, seed, eta, row),
+        |(), member, [eta], row| {
+            predict_member::<F>(shared, members, member, seed, eta.values, row)
+        },
     )
 }
 
