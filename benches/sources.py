@@ -177,6 +177,24 @@ def read_alone(path: Path) -> float:
     return time.perf_counter() - start
 
 
+def evict(path: Path) -> None:
+    """Drops a store from the page cache."""
+    for own in filter(Path.is_file, [path, *path.rglob("*")]):
+        with own.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def score_store(path: Path, want: float) -> tuple[float, float]:
+    """The seconds that `loo` takes in a new process, and that process's peak memory."""
+    peak, printed = in_new_process(
+        "import time, xarray, zarr, h5netcdf; start = time.perf_counter(); "
+        f"print(heldout.loo({str(path)!r}).elpd, time.perf_counter() - start)"
+    )
+    elpd, seconds = map(float, printed.split())
+    agree(elpd, want, 1e-6)
+    return seconds, peak
+
+
 def large_stores(folder: Path) -> Iterator[Speed | Memory]:
     """8 GB each: 4 x 1000 x 250,000."""
     part = log_lik(4000, 2500).reshape(4, 1000, -1)
@@ -220,15 +238,16 @@ def large_stores(folder: Path) -> Iterator[Speed | Memory]:
         with tempfile.TemporaryDirectory(dir=folder) as own:
             write(path := Path(own) / name)
             os.sync()
-            reading = read_alone(path)
-            peak, printed = in_new_process(
-                "import time, xarray, zarr, h5netcdf; start = time.perf_counter(); "
-                f"print(heldout.loo({str(path)!r}).elpd, time.perf_counter() - start)"
-            )
-            elpd, seconds = map(float, printed.split())
-            yield Speed(f"`loo` of 8 GB, {name}", seconds, "Reading it alone, as stored", reading)
-        agree(elpd, 100 * want, 1e-6)
-        yield Memory(f"`loo` of 8 GB, {name}: process peak", peak)
+            job, peer = f"`loo` of 8 GB, {name}", "Reading it alone, as stored"
+            reading = min(read_alone(path) for _ in range(2))
+            seconds, peak = min(score_store(path, 100 * want) for _ in range(2))
+            yield Speed(f"{job}, cached", seconds, peer, reading)
+            if hasattr(os, "posix_fadvise"):
+                evict(path)
+                reading = read_alone(path)
+                evict(path)
+                yield Speed(f"{job}, from disk", score_store(path, 100 * want)[0], peer, reading)
+        yield Memory(f"{job}: process peak", peak)
 
 
 def run() -> Iterator[Speed | Memory]:

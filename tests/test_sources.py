@@ -204,6 +204,18 @@ def test_large_npy_files_in_every_layout(tmp_path, monkeypatch, dtype, order, sh
         assert_identical(ho.loo(tmp_path / "a.npy", threads=threads), ho.loo(values))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_memory_is_reused_only_when_no_view_of_its_block_is_left(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", 600)
+    np.save(tmp_path / "a.npy", VALUES)
+    for stored in (tmp_path / "a.npy", zarr.array(VALUES, chunks=(1, 2, 24))):
+        blocks = ho.read(stored).reader.blocks(None, threads)
+        kept = [(span, block.reshape(300, -1)[1:]) for span, block in blocks if span.start % 3]
+        assert len(kept) > 4
+        for span, view in kept:
+            np.testing.assert_array_equal(view, VALUES.reshape(300, -1)[1:, span])
+
+
 def test_blocks_follow_storage_chunks(tmp_path, monkeypatch):
     monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", 300 * 22)
     stored = zarr.array(VALUES, chunks=(1, 50, 5))

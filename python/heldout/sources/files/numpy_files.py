@@ -14,6 +14,7 @@ from ..arrays import count_draw_axes, from_array, unlabelled
 from ..containers.container import Container
 from ..containers.mappings import NamedArrays
 from ..readers import disk
+from ..readers.recycler import Recycler
 from ..roles import FLAT, Request
 from ..source import Source
 from .compression import naming_damage
@@ -41,17 +42,17 @@ class NpyFile(Container):
         if mapped.size <= 2 * disk.MAX_BLOCK_CELLS:
             return from_array(mapped, name, allow_vector=name == "log_ratios")
         n_draw_axes = count_draw_axes(mapped.shape, name)
-        read_box = partial(self._read_box, n_draw_axes)
+        read_box = partial(self._read_box, Recycler(), n_draw_axes)
         reader = disk.DiskReader(read_box, mapped.shape, n_draw_axes, None, name)
         return unlabelled(reader, mapped.shape, n_draw_axes)
 
-    def _read_box(self, n_draw_axes: int, box: tuple[slice, ...]) -> Array:
+    def _read_box(self, recycler: Recycler, n_draw_axes: int, box: tuple[slice, ...]) -> Array:
         """Every draw of a run of columns. No map is kept: its pages count against the process."""
         mapped = self._mapped()
         wanted: Array = np.asarray(mapped[box])
         if mapped.flags.f_contiguous:
             return wanted  # Its columns lie side by side, and its map ends with it.
-        block = np.empty(wanted.shape, wanted.dtype)
+        block = recycler.empty(wanted.shape, wanted.dtype)
         first = sum((own.start or 0) * step for own, step in zip(box, mapped.strides, strict=False))
         rows = block.reshape(math.prod(block.shape[:n_draw_axes]), -1).view(np.uint8)
         with naming_damage(self._path, ".npy"):

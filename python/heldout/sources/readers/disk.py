@@ -13,6 +13,7 @@ from ..._base.progress import Advance, progress
 from ..._base.types import Array
 from .blocks import for_core, rectangles, side_by_side
 from .reader import Reader
+from .recycler import Recycler
 
 MAX_BLOCK_CELLS = 2**24
 """128 MB."""
@@ -97,14 +98,19 @@ class DiskReader(Reader):
             tempfile.TemporaryFile() as file,
             progress(self.n_columns * self.n_draws, "values") as advance,
         ):
+            recycler = Recycler()
+
+            def read_next(width: int) -> Array:
+                block = recycler.empty((1, self.n_draws, width), np.dtype(np.float64))
+                file.readinto(block.data)
+                return block
+
             for stripe in self._stripes():
                 self._write_by_block(file, stripe, advance, threads)
                 file.seek(0)
                 spans = list(self.spans(None, stripe))
-                sizes = (self.n_draws * (span.stop - span.start) for span in spans)
-                read = (partial(np.fromfile, file, count=size) for size in sizes)
-                for span, block in zip(spans, _ahead(read, threads), strict=True):
-                    yield span, block.reshape(1, self.n_draws, -1)
+                read = (partial(read_next, span.stop - span.start) for span in spans)
+                yield from zip(spans, _ahead(read, threads), strict=True)
 
     def _bands(self) -> Iterator[_Band]:
         *chains, chain_length = self._draw_shape
