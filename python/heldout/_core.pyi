@@ -543,6 +543,7 @@ class CountNetwork:
         link: str,
         n_draws: int,
         seed: int,
+        similar: CountNetwork | None,
         threads: int | None,
     ) -> CountNetwork: ...
     def posterior(self, threads: int | None) -> Posterior: ...

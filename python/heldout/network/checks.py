@@ -20,6 +20,15 @@ from .summaries import SCALES, Forecast, NodeSplit, StudyCheck
 
 def _checks(solver: Solver, threads: int | None) -> list[Check]:
     """Of the studies that the others can predict."""
+    if solver.checks is None:
+        solver.checks = _run_checks(solver, threads)
+    if isinstance(solver.core_fit(threads), _core.CountNetwork):
+        names = solver.design.studies
+        _warn_of_high_k(solver, {names[own["study"]]: own["pareto_k"] for own in solver.checks})
+    return solver.checks
+
+
+def _run_checks(solver: Solver, threads: int | None) -> list[Check]:
     fit, design = solver.core_fit(threads), solver.design
     if isinstance(fit, _core.ContinuousNetwork):
         return fit.checks(solver.priors.tau_sds_without_each(design), threads)
@@ -27,9 +36,7 @@ def _checks(solver: Solver, threads: int | None) -> list[Check]:
     predicted = [
         own for own in studies if solver.evidence.predicts([scores.whole_study(design, own)])
     ]
-    checks = fit.checks(predicted, threads)
-    _warn_of_high_k(solver, {design.studies[own["study"]]: own["pareto_k"] for own in checks})
-    return checks
+    return fit.checks(predicted, threads)
 
 
 def _warn_of_high_k(solver: Solver, pareto_k: dict[str, float]) -> None:
@@ -101,8 +108,9 @@ def node_splits(solver: Solver, threads: int | None) -> NodeSplits:
         arms = [[by_study[part.study][at] for at in part.scored] for part in parts]
         if any(map(solver.evidence.fixes_level, arms)) and solver.evidence.predicts(parts):
             split = _with_split(solver, treatment, parts)
+            fit = split.core_fit(threads, similar=solver.core_fit(threads))
             rows[treatment, versus] = _node_split(split, treatment, versus, threads)
-            if isinstance(fit := split.core_fit(threads), _core.CountNetwork):
+            if isinstance(fit, _core.CountNetwork):
                 pareto_k[f"{treatment} vs {versus}"] = fit.diagnostics()["pareto_k"]
     _warn_of_high_k(solver, pareto_k)
     title = f"Direct against indirect evidence on each {SCALES[solver.link].difference}: mean (SD)."

@@ -216,11 +216,15 @@ class Predictor:
 
     def response(self, treatment: str, intercepts: Floats, groups: Sequence[Group]) -> Floats:
         """For each draw, the mean outcome of these people on this treatment."""
-        terms, [applies] = self._terms, self._terms.applies([treatment])
+        terms, slopes = self._terms, self.slopes(treatment)
         [at_centre] = terms.rows([treatment], np.zeros(len(terms.centres)))
         centre = intercepts + self._coefficients @ at_centre
-        slopes = self._coefficients @ (terms.multiplies & applies).T
         return np.sum([own.share * self.mean(centre, slopes, own.x) for own in groups], axis=0)
+
+    def slopes(self, treatment: str) -> Floats:
+        """Draws x covariates."""
+        [applies] = self._terms.applies([treatment])
+        return self._coefficients @ (self._terms.multiplies & applies).T
 
     def mean(self, centre: Floats, slopes: Floats, x: Floats) -> Floats:
         if self._link == "identity":
@@ -244,8 +248,7 @@ def integration_error(solver: Solver, finer: Design, threads: int | None) -> flo
         predictor = Predictor(solver, coefficients, threads)
         for arm in fine.keys() & set(arms):
             centre = draws["level"] + coefficients @ (design.rows[arm] - rows.mean(axis=0))
-            [applies] = design.terms.applies([design.arms[arm][1]])
-            slopes = coefficients @ (design.terms.multiplies & applies).T
+            slopes = predictor.slopes(design.arms[arm][1])
             rough = predictor.mean(centre, slopes, coarse.get(arm, 0 * fine[arm]))
             close = predictor.mean(centre, slopes, fine[arm])
             # Half an event keeps the SE of an arm with none from vanishing.

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._base.core_networks import Draws
+from .._base.core_networks import Check, Draws
 from .._base.types import Floats, Indices
 from .evidence import Evidence
 from .prior import Priors
@@ -30,6 +30,8 @@ class Solver:
 
     def __post_init__(self) -> None:
         self._core_fit: CoreFit | None = None
+        self.checks: list[Check] | None = None
+        """Those of its studies, once they have been asked for."""
 
     @property
     def has_counts(self) -> bool:
@@ -43,13 +45,13 @@ class Solver:
     def evidence(self) -> Evidence:
         return Evidence(self.design, self.link)
 
-    def core_fit(self, threads: int | None) -> CoreFit:
-        """Built on first use."""
+    def core_fit(self, threads: int | None, similar: CoreFit | None = None) -> CoreFit:
+        """Built on first use, and sooner from a fit that has many of the same studies."""
         if self._core_fit is None:
-            self._core_fit = self._build(threads)
+            self._core_fit = self._build(threads, similar)
         return self._core_fit
 
-    def _build(self, threads: int | None) -> CoreFit:
+    def _build(self, threads: int | None, similar: CoreFit | None) -> CoreFit:
         # Contrasts alone are normal on any scale, and so need no sampling.
         if not (self.has_counts and any(self.design.has_levels)):
             return _core.ContinuousNetwork(self.design, self.priors, threads)
@@ -59,6 +61,7 @@ class Solver:
             link=self.link,
             n_draws=self.n_draws,
             seed=self.seed,
+            similar=similar if isinstance(similar, _core.CountNetwork) else None,
             threads=threads,
         )
 

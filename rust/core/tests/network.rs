@@ -205,6 +205,8 @@ struct Trials {
     sizes: Vec<[f64; 2]>,
 }
 
+const SAMPLING: Sampling = Sampling { n_draws: 4000, seed: 0 };
+
 /// What a grid gives.
 struct Exact {
     elpd: Vec<f64>,
@@ -219,12 +221,15 @@ impl Trials {
         Self { link, events, sizes }
     }
 
-    fn fit(&self, runner: &Runner, tau: Spread) -> CountFit {
+    fn counts(&self) -> Counts {
         let arm = |(y, size)| Counted { y, size, ..Counted::default() };
         let arms = self.events.concat().into_iter().zip(self.sizes.concat()).map(arm).collect();
-        let counts = Counts::new(pairwise(self.events.len()), self.link, arms, Vec::new()).unwrap();
+        Counts::new(pairwise(self.events.len()), self.link, arms, Vec::new()).unwrap()
+    }
+
+    fn fit(&self, runner: &Runner, tau: Spread) -> CountFit {
         let priors = Priors { baseline_sd: f64::INFINITY, ..priors(tau) };
-        CountFit::new(runner, counts, priors, Sampling { n_draws: 4000, seed: 0 }).unwrap()
+        CountFit::new(runner, self.counts(), priors, SAMPLING).unwrap()
     }
 
     /// The probability of a study's split given its total, at each of its own contrasts: the
@@ -366,4 +371,20 @@ fn threads_change_no_bit() {
         format!("{:?} {:?}", fit.posterior(&runner), fit.leave_out(&runner, &whole_studies(5)))
     });
     assert_eq!(serial, parallel);
+}
+
+#[test]
+fn a_fit_does_not_depend_on_the_one_that_it_follows() {
+    let (runner, tau) = (Runner::default(), Spread::HalfNormal(0.5));
+    let first = Trials::with_zero_cells(Link::Logit).fit(&runner, tau);
+    let changes = [(Link::Logit, f64::INFINITY), (Link::Probit, f64::INFINITY), (Link::Logit, 2.0)];
+    for (link, baseline_sd) in changes {
+        let mut trials = Trials::with_zero_cells(link);
+        trials.events[0].reverse();
+        let priors = || Priors { baseline_sd, ..priors(tau) };
+        let alone = CountFit::new(&runner, trials.counts(), priors(), SAMPLING).unwrap();
+        let after = first.another(&runner, trials.counts(), priors(), SAMPLING).unwrap();
+        let mean = |fit: &CountFit| fit.posterior(&runner).unwrap().coefficients[0].mean;
+        assert_eq!(mean(&after), mean(&alone));
+    }
 }

@@ -115,9 +115,10 @@ struct CountNetwork(CountFit);
 
 #[pymethods]
 impl CountNetwork {
-    /// The design's `y` holds the events.
+    /// The design's `y` holds the events. A fit of `similar` data can save work.
     #[new]
-    #[pyo3(signature = (design, priors, *, link, n_draws, seed, threads))]
+    #[pyo3(signature = (design, priors, *, link, n_draws, seed, similar, threads))]
+    #[expect(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         design: Design<'_>,
@@ -125,11 +126,16 @@ impl CountNetwork {
         link: &str,
         n_draws: usize,
         seed: u64,
+        similar: Option<&Self>,
         threads: Option<i64>,
     ) -> PyResult<Self> {
         let counts = design.into_counts(link.parse().map_err(to_python)?)?;
         let sampling = Sampling { n_draws, seed };
-        run(py, threads, |runner| CountFit::new(runner, counts, priors.into(), sampling)).map(Self)
+        let fit = run(py, threads, |runner| match similar {
+            Some(Self(fit)) => fit.another(runner, counts, priors.into(), sampling),
+            None => CountFit::new(runner, counts, priors.into(), sampling),
+        })?;
+        Ok(Self(fit))
     }
 
     fn posterior<'py>(&self, py: Python<'py>, threads: Option<i64>) -> PyResult<Posterior<'py>> {

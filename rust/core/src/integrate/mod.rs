@@ -8,5 +8,6 @@ pub mod density;
 pub mod differences;
 pub mod laplace;
 pub mod lattice;
+mod normals;
 pub mod quadrature;
 pub mod summary;

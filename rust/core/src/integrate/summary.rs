@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use fearless_simd::Level;
+
 use super::lattice::{Axis, Lattice};
-use crate::math::special::normal_cdf;
+use super::normals::Normals;
 
 /// Of the lower end of the interval, the median and the upper end.
 const PROBABILITIES: [f64; 3] = [0.025, 0.5, 0.975];
-/// By Chebyshev's inequality, those quantiles are within this many SDs of the mean.
-const BRACKET_SDS: f64 = 7.0;
-/// They narrow that bracket to 1e-11 SD.
-const BISECTIONS: usize = 40;
 /// Points per lattice step at which a density is interpolated.
 const SUBDIVISIONS: i64 = 64;
 /// The nodes that shape the density between nodes 0 and 1: four on each side.
@@ -45,6 +43,7 @@ pub struct Component {
 }
 
 /// The first two moments of a mixture.
+#[derive(Clone, Copy)]
 pub struct Mixture {
     pub mean: f64,
     pub sd: f64,
@@ -71,11 +70,9 @@ impl Summary {
         Self { mean, sd, lower, median, upper, mcse: 0.0 }
     }
 
-    pub(crate) fn of_normals(parts: &[Component]) -> Self {
-        let mixture = Mixture::of(parts.iter().copied());
-        let reach = BRACKET_SDS * mixture.sd;
-        let (low, high) = (mixture.mean - reach, mixture.mean + reach);
-        Self::new(mixture, |probability| quantile_of_normals(parts, probability, low, high))
+    pub(crate) fn of_normals(level: Level, parts: &[Component]) -> Self {
+        let (mixture, normals) = (Mixture::of(parts.iter().copied()), Normals::new(parts));
+        Self::new(mixture, |probability| normals.quantile(level, probability, mixture))
     }
 
     pub(crate) fn of_points(mut points: Vec<Weighted>) -> Self {
@@ -109,21 +106,6 @@ pub(crate) fn whole_shares(weights: impl Iterator<Item = f64>, count: usize) -> 
         *last += count - given;
     }
     shares
-}
-
-fn quantile_of_normals(parts: &[Component], probability: f64, mut low: f64, mut high: f64) -> f64 {
-    for _ in 0..BISECTIONS {
-        let middle = 0.5 * (low + high);
-        let mass_below = |part: &Component| {
-            part.weight * normal_cdf((middle - part.mean) / part.variance.sqrt())
-        };
-        if parts.iter().map(mass_below).sum::<f64>() < probability {
-            low = middle;
-        } else {
-            high = middle;
-        }
-    }
-    0.5 * (low + high)
 }
 
 /// The value with `weight` below it. Half of each point's own weight lies on either side of it.
@@ -203,16 +185,28 @@ fn interpolate(knots: &[Knot], at: f64) -> f64 {
 mod tests {
     use super::*;
     use crate::integrate::closed_forms::assert_close;
+    use crate::math::special::normal_cdf;
 
     #[test]
     fn two_distant_normals() {
         let part = |weight, mean| Component { weight, mean, variance: 4.0 };
-        let summary = Summary::of_normals(&[part(0.05, -100.0), part(0.95, 0.0)]);
+        let summary = Summary::of_normals(Level::new(), &[part(0.05, -100.0), part(0.95, 0.0)]);
         assert_close(summary.mean, -5.0, 1e-12);
         assert_close(summary.sd, (4.0 + 0.05 * 0.95 * 1e4_f64).sqrt(), 1e-12);
         // Half of the first normal lies below its mean.
         assert_close(summary.lower, -100.0, 1e-9);
         assert_close(0.05 + 0.95 * normal_cdf(summary.upper / 2.0), 0.975, 1e-9);
+    }
+
+    #[test]
+    fn quantiles_can_lie_on_a_point_mass() {
+        let part = |weight, mean, variance| Component { weight, mean, variance };
+        let parts = [part(0.1, -3.0, 0.0), part(0.5, 0.0, 0.0), part(0.4, 0.75, 1.0)];
+        let summary = Summary::of_normals(Level::new(), &parts);
+        assert_close(summary.lower, -3.0, 1e-9);
+        assert_close(summary.median, 0.0, 1e-9);
+        assert_close(0.6 + 0.4 * normal_cdf(summary.upper - 0.75), 0.975, 1e-12);
+        assert_eq!(Summary::of_normals(Level::new(), &[part(1.0, 2.0, 0.0)]).upper, 2.0);
     }
 
     #[test]

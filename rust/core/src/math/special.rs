@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use fearless_simd::prelude::*;
 
 use crate::math::simd::Vector;
-use crate::math::simd::math::{ln, polynomial};
+use crate::math::simd::math::{exp, ln, polynomial};
 
 pub const LN_2PI: f64 = 1.837_877_066_409_345_3;
 /// Stirling's series for log(x!), in powers of 1 / x^2 with the highest first, to be divided by x.
@@ -14,8 +14,42 @@ const STIRLING_SERIES: [f64; 5] =
 /// From here on, the first term left out of that series is under 3e-15.
 const STIRLING_FROM: u8 = 12;
 
+/// Of the standard normal.
+pub const PEAK_DENSITY: f64 = 0.398_942_280_401_432_7;
+/// P(Z > x) exp(x^2 / 2) / t as a polynomial in 2 t - 1, where t = 4 / (4 + x), with the highest
+/// power first. It is a Chebyshev fit over all x >= 0, and errs by 4e-15.
+const NORMAL_TAIL: [f64; 20] = [
+    -3.2958583058584443e-09,
+    -5.680280757517676e-09,
+    3.716478350852916e-08,
+    4.065453282129273e-08,
+    -2.527526371953646e-07,
+    -1.2866048054175013e-07,
+    1.4778822430850545e-06,
+    1.6005933480417621e-07,
+    -8.785148642345107e-06,
+    -4.690221529576604e-07,
+    5.777344817693195e-05,
+    3.333398709947076e-05,
+    -0.0004077045693517656,
+    -0.0008699227765041075,
+    0.0018850472381105419,
+    0.015099143698407409,
+    0.04663046449002336,
+    0.09678435018628588,
+    0.1519741604929725,
+    0.18882128260393422,
+];
+
 pub fn normal_cdf(z: f64) -> f64 {
     0.5 * libm::erfc(-z * FRAC_1_SQRT_2)
+}
+
+/// P(Z > |z|) is the product of these two, of which the first is exp(-z^2 / 2).
+#[inline(always)]
+pub fn normal_tail<S: Simd>(z: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let t = z.abs().mul_add(0.25, 1.0).recip();
+    (exp(z * z * -0.5), t * polynomial(t.mul_sub(2.0, 1.0), NORMAL_TAIL))
 }
 
 /// log(e^a + e^b)

@@ -1,5 +1,7 @@
 //! The posterior of the coefficients: a mixture with one normal for each node of the lattice.
 
+use fearless_simd::Level;
+
 use super::{ContinuousFit, Node, SIGMA, TAU};
 use crate::integrate::lattice::WAVE;
 use crate::integrate::summary::{Component, Summary};
@@ -34,7 +36,8 @@ impl ContinuousFit {
                 parts.push(Conditional { weight, means, variances });
             }
         }
-        let coefficients: Vec<Summary> = (0..q).map(|at| summarise(&parts, at)).collect();
+        let coefficients: Vec<Summary> =
+            (0..q).map(|at| summarise(runner.level, &parts, at)).collect();
         add_covariance_of_means(&mut covariance, &parts, &coefficients);
         Ok(Posterior {
             coefficients,
@@ -70,19 +73,21 @@ impl ContinuousFit {
             Ok(Vec::from_iter(rows.iter().map(part)))
         };
         let by_node = self.model.at_nodes(runner, &self.lattice.nodes, at_node)?;
-        let summary =
-            |at: usize| Summary::of_normals(&Vec::from_iter(by_node.iter().map(|parts| parts[at])));
+        let level = runner.level;
+        let summary = |at: usize| {
+            Summary::of_normals(level, &Vec::from_iter(by_node.iter().map(|parts| parts[at])))
+        };
         Ok((0..rows.len()).map(summary).collect())
     }
 }
 
-fn summarise(parts: &[Conditional], coefficient: usize) -> Summary {
+fn summarise(level: Level, parts: &[Conditional], coefficient: usize) -> Summary {
     let component = |part: &Conditional| Component {
         weight: part.weight,
         mean: part.means[coefficient],
         variance: part.variances[coefficient],
     };
-    Summary::of_normals(&parts.iter().map(component).collect::<Vec<_>>())
+    Summary::of_normals(level, &parts.iter().map(component).collect::<Vec<_>>())
 }
 
 fn add_covariance_of_means(covariance: &mut [f64], parts: &[Conditional], overall: &[Summary]) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Counts;
 use super::density::{Points, TAU, Target};
-use super::study::{Baseline, Study};
+use super::study::{Baseline, Study, share_tables};
 use crate::integrate::adaptive::{self, Plan};
 use crate::integrate::lattice::Axis;
 use crate::integrate::summary::{Component, Summary};
@@ -101,13 +101,35 @@ impl CountFit {
         priors: Priors,
         sampling: Sampling,
     ) -> Result<Self> {
+        Self::with_tables(runner, counts, priors, sampling, &[])
+    }
+
+    /// What [`Self::new`] would give, sooner where a study has the counts of one of this fit's.
+    pub fn another(
+        &self,
+        runner: &Runner,
+        counts: Counts,
+        priors: Priors,
+        sampling: Sampling,
+    ) -> Result<Self> {
+        Self::with_tables(runner, counts, priors, sampling, &self.model.studies)
+    }
+
+    fn with_tables(
+        runner: &Runner,
+        counts: Counts,
+        priors: Priors,
+        sampling: Sampling,
+        known: &[Arc<Study>],
+    ) -> Result<Self> {
         if priors.coefficient_sds.len() != counts.layout.n_parameters() {
             return Err(invalid!("the priors need one SD for each column of the design"));
         }
-        let studies = counts.into_studies(match priors.baseline_sd {
+        let mut studies = counts.into_studies(match priors.baseline_sd {
             f64::INFINITY => Baseline::Flat,
             sd => Baseline::Normal { mean: priors.baseline_mean, sd },
         });
+        share_tables(known, &mut studies);
         let variances = studies.iter().map(|study| study.smallest_variance());
         let axis = Axis::from_zero(priors.tau, variances.fold(f64::INFINITY, f64::min).sqrt());
         let model = Model { studies, priors, sampling, axis };
@@ -144,7 +166,7 @@ impl CountFit {
     ) -> Result<Vec<Summary>> {
         let (rows, sample) = (Row::split(rows, self.model.n_coefficients())?, &self.sample);
         let taus = sample.points.scale(TAU);
-        let summarise = |_: &Runner, _: &mut (), at: usize| {
+        let summarise = |serial: &Runner, _: &mut (), at: usize| {
             let values = rows[at].times_each(&sample.points.values, 0..sample.n_draws());
             if !in_new_study {
                 return Ok(sample.summary_of(&values));
@@ -154,7 +176,7 @@ impl CountFit {
                 mean: values[draw],
                 variance: taus[draw].powi(2),
             };
-            Ok(Summary::of_normals(&Vec::from_iter((0..values.len()).map(part))))
+            Ok(Summary::of_normals(serial.level, &Vec::from_iter((0..values.len()).map(part))))
         };
         /// Sorting takes about this many steps for each draw.
         const CELLS_PER_DRAW: usize = 20;

@@ -8,39 +8,15 @@ use std::str::FromStr;
 use fearless_simd::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::math::simd::math::{exp, exp_m1, ln, ln_1p, polynomial};
+use crate::math::simd::math::{exp, exp_m1, ln, ln_1p};
 use crate::math::simd::{Vector, splat};
+use crate::math::special::{PEAK_DENSITY, normal_tail};
 use crate::{Error, Result, invalid};
 
 /// exp of this is far past any count, and its square is still finite.
 const MAX_ETA: f64 = 300.0;
 /// Below this, 1 - exp(-exp(eta)) is exp(eta) to every digit.
 const TINY_HAZARD: f64 = -40.0;
-const PEAK_DENSITY: f64 = 0.398_942_280_401_432_7;
-/// P(Z > x) exp(x^2 / 2) / t as a polynomial in 2 t - 1, where t = 4 / (4 + x), with the highest
-/// power first. It is a Chebyshev fit over all x >= 0, and errs by 4e-15.
-const NORMAL_TAIL: [f64; 20] = [
-    -3.2958583058584443e-09,
-    -5.680280757517676e-09,
-    3.716478350852916e-08,
-    4.065453282129273e-08,
-    -2.527526371953646e-07,
-    -1.2866048054175013e-07,
-    1.4778822430850545e-06,
-    1.6005933480417621e-07,
-    -8.785148642345107e-06,
-    -4.690221529576604e-07,
-    5.777344817693195e-05,
-    3.333398709947076e-05,
-    -0.0004077045693517656,
-    -0.0008699227765041075,
-    0.0018850472381105419,
-    0.015099143698407409,
-    0.04663046449002336,
-    0.09678435018628588,
-    0.1519741604929725,
-    0.18882128260393422,
-];
 
 /// The scale of the linear predictor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,13 +57,6 @@ pub(super) struct Pair<S: Simd> {
 fn by_sign<S: Simd>(eta: Vector<S>, rarer: Vector<S>, commoner: Vector<S>) -> Pair<S> {
     let is_rare = eta.simd_lt(0.0);
     Pair { event: is_rare.select(rarer, commoner), none: is_rare.select(commoner, rarer) }
-}
-
-/// P(Z > |eta|) is the product of these two.
-#[inline(always)]
-fn normal_tail<S: Simd>(eta: Vector<S>) -> (Vector<S>, Vector<S>) {
-    let t = eta.abs().mul_add(0.25, 1.0).recip();
-    (exp(eta * eta * -0.5), t * polynomial(t.mul_sub(2.0, 1.0), NORMAL_TAIL))
 }
 
 impl Link {

@@ -40,15 +40,20 @@ pub(super) struct Plain {
     pub trial: Trial,
     pub empirical: Vec<Estimate>,
     constant: f64,
-    /// By the bits of tau.
-    tables: Mutex<HashMap<u64, Arc<Tables>>>,
+    /// By the bits of tau. They depend on the counts, the link and the baseline, and on no row.
+    tables: Arc<Mutex<HashMap<u64, Arc<Tables>>>>,
 }
 
 impl Plain {
     pub fn new(trial: Trial) -> Self {
         let empirical = trial.arms.iter().map(Arm::empirical).collect();
         let constant = trial.arms.iter().map(Arm::constant).sum();
-        Self { trial, empirical, constant, tables: Mutex::default() }
+        Self { trial, empirical, constant, tables: Arc::default() }
+    }
+
+    /// The same study, sharing the tables of one that would make the same.
+    pub fn with_tables_of(&self, other: &Self) -> Self {
+        Self { tables: other.tables.clone(), ..Self::new(self.trial.clone()) }
     }
 
     /// Writes the log-likelihood at some points. `contrasts` has each arm's row times theirs.

@@ -1,5 +1,6 @@
 //! One study of a network of counts, or a part of one.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
@@ -13,7 +14,7 @@ use crate::network::contrasts::Contrasts;
 use crate::network::rows::Row;
 
 /// The prior on a study's level: the mean of its arms' linear predictors, without their effects.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Baseline {
     Flat,
     Normal { mean: f64, sd: f64 },
@@ -160,6 +161,28 @@ impl Study {
                 Self::of_counts(trial.part(arms, pooled))
             }
             Self::Contrasts(contrasts) => Arc::new(Self::Contrasts(contrasts.part(arms))),
+        }
+    }
+}
+
+/// Gives each plain study the tables of a `known` one with the same counts, if there is one.
+pub(super) fn share_tables(known: &[Arc<Study>], studies: &mut [Arc<Study>]) {
+    let counts = |plain: &Plain| {
+        let of_arm = |arm: &Arm| (arm.events.to_bits(), arm.failures.to_bits());
+        Vec::from_iter(plain.trial.arms.iter().map(of_arm))
+    };
+    let mut by_counts = HashMap::new();
+    for study in known {
+        if let Study::Plain(plain) = &**study {
+            by_counts.insert(counts(plain), plain);
+        }
+    }
+    for study in studies {
+        if let Study::Plain(own) = &**study
+            && let Some(other) = by_counts.get(&counts(own))
+            && (other.trial.link(), other.trial.baseline) == (own.trial.link(), own.trial.baseline)
+        {
+            *study = Arc::new(Study::Plain(own.with_tables_of(other)));
         }
     }
 }
