@@ -12,7 +12,7 @@ import numpy as np
 import numpyro
 import xarray as xr
 from numpyro import distributions, infer
-from scipy import sparse
+from scipy import sparse, special
 from timing import Speed, agree, alone, arviz_tail, inference_data, log_lik, race
 
 RNG = np.random.default_rng(0)
@@ -69,6 +69,15 @@ class Regression(arviz_stats.SamplingWrapper):
         values = -0.5 * (z**2 + np.log(2 * np.pi * sigma**2))
         return xr.DataArray(values, {"time": rows}, ["chain", "draw", "time"])
 
+    def log_evidence(self, n_rows: int) -> float:
+        """Of the first rows, up to a constant: exact in the slopes, and by a grid in sigma."""
+        x, y, variances = self.x[:n_rows], self.y[:n_rows], np.linspace(0.05, 5, 4000) ** 2
+        eigenvalues, vectors = np.linalg.eigh(x.T @ x)
+        spreads = eigenvalues + variances[:, None]
+        squares = (y @ y - ((y @ x @ vectors) ** 2 / spreads).sum(axis=1)) / variances
+        log_det = n_rows * np.log(2 * np.pi * variances) + np.log(spreads.T / variances).sum(axis=0)
+        return special.logsumexp(-0.5 * (squares + log_det + variances))
+
 
 def once(call: Callable[[], Any]) -> tuple[float, Any]:
     """A second run would not pay for the compilation."""
@@ -95,13 +104,12 @@ def forecasts(n_rows: int, n_slopes: int, start: int) -> Speed:
     peer_seconds, theirs = once(
         lambda: arviz_stats.lfo_cv(model.trace(), model, start, 1, pointwise=True)
     )
-    agree(np.mean(np.abs(ours.elpd_i - np.asarray(theirs.elpd_i))), 0, 0.05)
-    return Speed(
-        f"`lfo`, the last {n_rows - start} rows of a {n_rows} x {n_slopes} regression",
-        seconds,
-        PEER,
-        peer_seconds,
-    )
+    exact = np.diff([model.log_evidence(end) for end in range(start, n_rows + 1)])
+    errors = [np.abs(np.asarray(own.elpd_i) - exact) for own in (ours, theirs)]
+    agree(max(own.mean() for own in errors), 0, 0.05)
+    job = f"`lfo`, the last {n_rows - start} rows of a {n_rows} x {n_slopes} regression"
+    own, peer = (f"(worst error {own.max():.2f})" for own in errors)
+    return Speed(f"{job} {own}", seconds, f"{PEER} {peer}", peer_seconds)
 
 
 def approximations() -> Iterator[Speed]:

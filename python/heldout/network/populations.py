@@ -224,7 +224,8 @@ class Predictor:
     def slopes(self, treatment: str) -> Floats:
         """Draws x covariates."""
         [applies] = self._terms.applies([treatment])
-        return self._coefficients @ (self._terms.multiplies & applies).T
+        slopes: Floats = self._coefficients @ (self._terms.multiplies & applies).T
+        return slopes
 
     def mean(self, centre: Floats, slopes: Floats, x: Floats) -> Floats:
         if self._link == "identity":

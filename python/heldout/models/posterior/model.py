@@ -16,7 +16,10 @@ from ...results.layout import Layout
 
 BATCH_CELLS = 2**18
 """A batch has about this many terms: enough to hide the cost of a call, and still in the cache."""
-MAX_BATCH = 256
+MAX_BATCH = 1024
+"""A larger one would leave the usual 4000 draws too few batches to share among threads."""
+_LARGEST_HEAP_BLOCK = 30 * 2**20
+"""glibc's own limit is 32 MB."""
 
 OfPoints: TypeAlias = Callable[[Floats], Array]
 Slices: TypeAlias = Callable[[Indices, int | None], Array]
@@ -126,6 +129,15 @@ def batch_for(n_cells: int) -> int:
     """A power of two, so that a compiled model sees one shape."""
     wanted = min(max(BATCH_CELLS // n_cells, 4), MAX_BATCH)
     return 1 << (wanted.bit_length() - 1)
+
+
+def keep_batches_on_the_heap() -> None:
+    """Stops glibc from returning each large array to the system, and having the next one cleared.
+
+    That can double the time of a model's arithmetic. glibc keeps any block that is smaller than
+    one it has seen freed: see the dynamic threshold in mallopt(3).
+    """
+    np.empty(_LARGEST_HEAP_BLOCK, np.uint8)
 
 
 def for_batches(

@@ -16,7 +16,7 @@ from ...sources.source import Source, check_size
 from .describing import chosen_outcomes, describe, unclear_likelihood
 from .functions import FunctionModel, Functions, OfDraws, OfRows, Predictor, WeightedGradient
 from .joint import ConditionalDensity
-from .model import Density, Model
+from .model import Density, Model, keep_batches_on_the_heap
 from .readers import LogLikReader
 
 DOUBTFUL_MISFIT = 1.0
@@ -120,6 +120,7 @@ class Posterior(Source):
         self._unclear = None if var_name is not None else unclear_likelihood(model.outcomes, names)
         if not names:
             raise ValueError(self._unclear)
+        keep_batches_on_the_heap()
         self.model, self.points, self.density = model, points, _density(model, names, points)
         self._dependence: _core.Dependence | None = None
         self._selections: dict[tuple[str, ...], Posterior] = {}

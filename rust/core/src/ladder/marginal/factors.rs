@@ -172,9 +172,26 @@ impl Factors {
 }
 
 fn add_terms(summands: &[Summand], weight: f64, terms: &Array2<f64>, sums: &mut Array2<f64>) {
-    for (terms, mut sums) in terms.outer_iter().zip(sums.outer_iter_mut()) {
-        for summand in summands {
-            sums[summand.factor] += weight * terms[summand.term];
+    /// Successive terms often add to one factor, and each would wait for the last. The sums of this
+    /// many points overlap.
+    const TOGETHER: usize = 4;
+    let (terms, n_factors) = (terms.as_standard_layout(), sums.ncols());
+    let sums = sums.as_slice_mut().expect("the sums were made in C order");
+    let starts = (0..terms.nrows()).step_by(TOGETHER);
+    for (first, sums) in starts.zip(sums.chunks_mut(TOGETHER * n_factors.max(1))) {
+        // Past the last point, that one is read again and its sums are not kept.
+        let rows: [&[f64]; TOGETHER] = std::array::from_fn(|at| {
+            let row = terms.row((first + at).min(terms.nrows() - 1));
+            row.to_slice().expect("the layout is standard")
+        });
+        for run in summands.chunk_by(|a, b| a.factor == b.factor) {
+            let mut totals = [0.0; TOGETHER];
+            for summand in run {
+                totals.iter_mut().zip(rows).for_each(|(total, row)| *total += row[summand.term]);
+            }
+            for (sum, total) in sums[run[0].factor..].iter_mut().step_by(n_factors).zip(totals) {
+                *sum += weight * total;
+            }
         }
     }
 }
