@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from both_libraries import LIBRARIES
 from exact_models import assert_right
-from scipy import stats
+from scipy import special, stats
 from support import assert_identical
 
 CASE = exact.independent(shift=8)
@@ -127,6 +127,59 @@ def test_forecasts_are_joint_densities_given_the_past(horizon):
     assert len(result.fitted_at) < result.n_units / 3
     stored = heldout.Elpd.from_dict(result.to_dict())
     assert (stored.se, stored.fitted_at.tolist()) == (result.se, result.fitted_at.tolist())
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_moved_draws_serve_until_the_data_have_doubled(horizon):
+    rng, rows = np.random.default_rng(0), np.arange(130)
+    x = rng.normal(size=(130, 10))
+    y = x @ rng.normal(size=10) + rng.normal(size=130)
+    result = heldout.lfo(regression(x, y), start=40, horizon=horizon)
+    evidence = np.array([log_evidence(x, y, rows < end) for end in range(40, 131)])
+    assert_right(result, evidence[horizon:] - evidence[:-horizon])
+    assert result.fitted_at.tolist() == [40, 105]
+
+
+def drifting(rng):
+    y = rng.normal(size=90) + np.clip(np.arange(90) - 30, 0, None) / 10
+    return lambda mean: stats.norm.logpdf(y - mean)
+
+
+def heavy_tailed(rng):
+    y = rng.standard_cauchy(90)
+    return lambda centre: stats.cauchy.logpdf(y - centre)
+
+
+def rare_counts(rng):
+    y = rng.poisson(0.1, 90)
+    return lambda log_rate: stats.poisson.logpmf(y, np.exp(3 * log_rate))
+
+
+def by_quadrature(log_lik):
+    """A posterior of one standard normal parameter, and the density of each step from the tenth."""
+    grid = np.linspace(-5, 5, 10_001)[:, None]
+    log_joint = np.cumsum(log_lik(grid), axis=1) - 0.5 * grid**2
+    draws = np.random.default_rng(0).choice(grid, (4, 1000), p=special.softmax(log_joint[:, -1]))
+    posterior = heldout.Posterior(draws, log_prior=lambda at: -0.5 * at**2, log_lik=log_lik)
+    return posterior, np.diff(special.logsumexp(log_joint, axis=0))[9:]
+
+
+@pytest.mark.parametrize("kind", [drifting, heavy_tailed, rare_counts])
+def test_forecasts_of_one_parameter_match_quadrature(kind):
+    posterior, expected = by_quadrature(kind(np.random.default_rng(1)))
+    assert_right(heldout.lfo(posterior, start=10), expected)
+
+
+@pytest.mark.parametrize(("seed", "n_rows"), [(2, 90), (5, 90), (5, 58)])
+def test_forecasts_that_miss_a_new_mode_are_flagged(seed, n_rows):
+    noise = 0.3 * np.random.default_rng(seed).standard_t(3, 90)
+    y = (noise + 2 * (np.arange(90) > 25))[:n_rows]
+    posterior, expected = by_quadrature(lambda level: stats.t.logpdf(y, 3, level, 0.3))
+    with pytest.warns(heldout.ReliabilityWarning, match="several modes"):
+        result = heldout.lfo(posterior, start=10, max_refits=0)
+    is_wrong = np.abs(result.elpd_i - expected) > 0.2
+    assert is_wrong.any()
+    assert result.flagged[is_wrong].all()
 
 
 def test_rows_may_share_a_date_and_come_in_any_order():

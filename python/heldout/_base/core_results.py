@@ -81,6 +81,13 @@ class Total(TypedDict):
     corrections: Floats | None
 
 
+class Cloud(TypedDict):
+    """Weighted draws."""
+
+    points: Floats
+    log_weights: Floats
+
+
 class Unseen(TypedDict):
     """Units that the fit does not have."""
 

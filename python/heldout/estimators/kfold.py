@@ -15,7 +15,7 @@ from .folds import folds_of
 from .jacobian import Jacobian
 from .ladder.repairs import Effort
 from .ladder.resuming import resumed
-from .ladder.unseen import GIVEN, Progress, as_posterior, refits
+from .ladder.unseen import GIVEN, Progress, as_posterior, refits, task_name
 
 _POINTS_PER_FOLD = 8
 """A refit asks for the gradient of all its chains at once."""
@@ -77,11 +77,13 @@ def kfold(
     unit_of = np.arange(units.n_obs) if units.unit_of is None else units.unit_of
 
     asked = ("kfold", units, fold_of, seed)
-    n_together = _n_together(posterior.density, len(labels))
-    at_once = n_together * _core.thread_count(threads) if posterior.density.is_additive else 1
+    density = posterior.density
+    n_together = _n_together(density, len(labels))
+    can_share_out = density.is_additive and density.is_thread_safe
+    at_once = n_together * (_core.thread_count(threads) if can_share_out else 1)
     with (
         resumed(posterior, asked, lambda: Progress(len(units), "kfold")) as done,
-        effort.progress("Folds", len(labels) - done.n_done, "folds") as advance,
+        effort.progress(task_name("Folds", density), len(labels) - done.n_done, "folds") as advance,
     ):
         while next_folds := range(done.n_done, min(done.n_done + at_once, len(labels))):
             kept = [fold_of[unit_of] != fold for fold in next_folds]
@@ -105,5 +107,7 @@ def _n_together(density: Density, n_folds: int) -> int:
     """How many folds share each call into the model, whatever the number of threads."""
     if not density.is_additive:
         return 1  # A multivariate outcome has other terms for each fold.
+    if not density.has_gradient:
+        return 1  # One fold's differences already fill a call.
     most = min(max(density.batch // _POINTS_PER_FOLD, 1), _MOST_TOGETHER)
     return math.ceil(n_folds / math.ceil(n_folds / most))

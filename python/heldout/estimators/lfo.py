@@ -9,8 +9,9 @@ from .. import _core
 from .._base.arguments import whole_number
 from .._base.extras import import_extra
 from .._base.text import count
-from .._base.types import Array, Group, Indices, Numbers
+from .._base.types import Array, Floats, Group, Indices, Numbers
 from ..models.posterior import Posterior
+from ..models.posterior.model import Density
 from ..models.posterior.readers import SLAB_CELLS
 from ..results.elpd import Elpd, warned
 from ..results.fingerprint import Fingerprint
@@ -19,13 +20,15 @@ from ..results.units import Units
 from ..sources.description import Description
 from ..sources.roles import VarName
 from .jacobian import Jacobian
+from .ladder.approximate import is_approximate
+from .ladder.modes import DISAGREEMENT, Carried
 from .ladder.repairs import Effort
 from .ladder.resuming import resumed
-from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits
+from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits, task_name
 
 LEAST_STEPS_AHEAD = 64
-"""Weights seldom last until the data have doubled, so no more steps than that, or this, are
-tried."""
+"""One refit serves until the data have doubled, or for this many steps if that is more. By then
+the posterior may have mass that its draws never saw."""
 
 
 def lfo(
@@ -44,8 +47,8 @@ def lfo(
     """Leave-future-out: the joint density of `horizon` steps from each time, given all before it.
 
     The model is refitted to the data before `start`. Later times are reached by importance
-    sampling, and it is refitted again only where that fails. Arguments that are not listed are as
-    for `loo`.
+    sampling and moment matching, and it is refitted again where those fail or the data have
+    doubled. Arguments that are not listed are as for `loo`.
 
     Parameters
     ----------
@@ -79,20 +82,44 @@ def lfo(
     about = posterior.description
     jacobian, series = Jacobian.of(log_jacobian, about), _Series.of(about, time, start, horizon)
     units, staged = series.units(about), posterior.for_units(series.step_of, series.step_of)
+    task = task_name("Forecasts", posterior.density)
     with (
-        resumed(posterior, ("lfo", units, seed), lambda: Progress(len(units), "lfo")) as done,
-        effort.progress("Forecasts", len(units) - done.n_done, "steps") as advance,
+        resumed(posterior, ("lfo", units, seed), lambda: _Forecasts(len(units))) as done,
+        effort.progress(task, len(units) - done.n_done, "steps") as advance,
     ):
         while done.n_done < len(units):
             step = series.first + done.n_done
             [refit] = refits(staged, [series.step_of < step], [step], effort)
+            points = refit.draws.reshape(-1, refit.draws.shape[2])
+            if done.flag_disagreement(points, staged.density, series.before(step), threads):
+                refit = refit._replace(has_diverged=True)
             n_scored = _score_from(refit, series, step, done, effort)
             done.fitted.append(step)
             done.n_done += n_scored
             advance(n_scored)
-    fields = done.ledger.fields("lfo")
-    result = Elpd(units, **fields, fitted_at=series.times[done.fitted], cautions=about.cautions)
+        if not is_approximate(posterior):
+            everything = series.before(len(series.times))
+            done.flag_disagreement(posterior.points, staged.density, everything, threads)
+    fields, cautions = done.ledger.fields("lfo"), (*about.cautions, *done.cautions)
+    result = Elpd(units, **fields, fitted_at=series.times[done.fitted], cautions=cautions)
     return warned(jacobian.of_some(series.scored).applied(result))
+
+
+class _Forecasts(Progress):
+    def __init__(self, n_units: int) -> None:
+        super().__init__(n_units, "lfo")
+        self.carried: Carried | None = None
+        """The draws that scored the latest forecasts."""
+        self.cautions: tuple[str, ...] = ()
+
+    def flag_disagreement(
+        self, points: Floats, density: Density, given: Indices, threads: int | None
+    ) -> bool:
+        """Whether another fit disagrees with the latest draws, whose forecasts it then flags."""
+        if self.carried is None or not self.carried.disagrees_with(points, density, given, threads):
+            return False
+        self.ledger.unmixed[self.carried.units], self.cautions = True, (DISAGREEMENT,)
+        return True
 
 
 class _Series(NamedTuple):
@@ -132,6 +159,10 @@ class _Series(NamedTuple):
     def scored(self) -> Indices:
         """The observations from the first forecast on."""
         return np.flatnonzero(self.step_of >= self.first)
+
+    def before(self, step: int) -> Indices:
+        """The observations of earlier steps, in order of time."""
+        return np.argsort(self.step_of, kind="stable")[: np.count_nonzero(self.step_of < step)]
 
     def units(self, about: Description) -> Units:
         """They hold only what is forecast, so models that drop different lags still compare."""
@@ -204,18 +235,21 @@ def _as_date(date: Any, times: Any) -> np.datetime64:
     return converted
 
 
-def _score_from(refit: Refit, series: _Series, step: int, done: Progress, effort: Effort) -> int:
+def _score_from(refit: Refit, series: _Series, step: int, done: _Forecasts, effort: Effort) -> int:
     """Scores as many windows from `step` as this refit can, and returns their number."""
     n_ahead = min(max(step, LEAST_STEPS_AHEAD), SLAB_CELLS // _core.REFIT_DRAWS) + series.horizon
-    found = refit.ladder(series.steps_from(step, n_ahead), effort).forecast(
-        series.horizon, effort.threads
-    )
+    ladder = refit.ladder(series.steps_from(step, n_ahead), effort)
+    found, cloud = ladder.forecast(series.horizon, effort.threads)
     if n_scored := len(found["elpd"]):
-        done.ledger.enter_unseen(
-            slice(done.n_done, done.n_done + n_scored), found, "lfo", refit.has_diverged
+        units, is_given = (
+            slice(done.n_done, done.n_done + n_scored),
+            series.step_of < step + n_scored,
         )
+        done.ledger.enter_unseen(units, found, "lfo", refit.has_diverged)
+        done.carried = None if cloud is None else Carried(**cloud, is_given=is_given, units=units)
         return n_scored
     # Even the first window is too far in the tail for a plain mean, so it climbs the ladder.
     in_window = np.minimum(series.steps_from(step, series.horizon), 0)
     done.score(refit, in_window, np.array([done.n_done]), effort)
+    done.carried = None
     return 1

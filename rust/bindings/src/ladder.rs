@@ -101,6 +101,12 @@ impl<'py> Unseen<'py> {
     }
 }
 
+#[derive(IntoPyObject)]
+struct Cloud<'py> {
+    points: Bound<'py, PyArray2<f64>>,
+    log_weights: Output<'py, f64>,
+}
+
 /// In `unit_of`, an observation that every fit has. Below it, one that none has.
 const GIVEN: isize = -1;
 
@@ -216,10 +222,14 @@ impl Ladder {
         py: Python<'py>,
         horizon: usize,
         threads: Option<i64>,
-    ) -> PyResult<Unseen<'py>> {
-        let found =
+    ) -> PyResult<(Unseen<'py>, Option<Cloud<'py>>)> {
+        let (found, cloud) =
             self.run(py, threads, &[], |runner, ladder, _| ladder.forecast(runner, horizon))?;
-        Ok(Unseen::new(py, found))
+        let converted = |ladder::Cloud { points, log_weights }| Cloud {
+            points: points.into_pyarray(py),
+            log_weights: log_weights.into_pyarray(py),
+        };
+        Ok((Unseen::new(py, found), cloud.map(converted)))
     }
 
     fn match_moments<'py>(

@@ -30,6 +30,11 @@ def as_posterior(value: object, var_name: VarName, estimator: str) -> Posterior:
     return cast(Posterior, as_source(value, Request(LOG_LIK, var_name)))
 
 
+def task_name(task: str, density: Density) -> str:
+    """For a progress bar, with a hint where the wait is avoidable."""
+    return task if density.has_gradient else f"{task} (quicker with gradient=)"
+
+
 class Refit(NamedTuple):
     draws: Floats
     """Chains x draws x parameters."""

@@ -90,7 +90,7 @@ class FunctionDensity(Density):
         self, functions: Functions, n_parameters: int, n_obs: int, n_prior_terms: int
     ) -> None:
         super().__init__(n_parameters, n_obs, n_prior_terms)
-        self._functions = functions
+        self._functions, self.has_gradient = functions, functions.gradient is not None
 
     def log_lik(self, points: Floats) -> Array:
         return _called("log_lik", self._functions.log_lik, points, self.n_obs)

@@ -66,6 +66,7 @@ class Density:
     """
 
     is_thread_safe = True
+    has_gradient = True
     is_additive = True
     """Whether any set of observations is left out just by dropping its terms."""
 

@@ -23,6 +23,7 @@ mod unseen;
 use ndarray::{Array2, ArrayView1, s};
 
 use self::marginal::{Ratio, Side};
+pub use self::matching::Cloud;
 pub use self::misfit::misfit;
 use self::model::map_batches;
 pub use self::model::{Fit, Gradient, Model, Shape};
@@ -96,6 +97,10 @@ impl Ladder<'_> {
     /// The number of each unit's own parameters.
     pub fn n_own(&self) -> Vec<usize> {
         self.ownership.parameters.iter().map(Vec::len).collect()
+    }
+
+    fn has_own_parameters(&self) -> bool {
+        self.ownership.parameters.iter().any(|own| !own.is_empty())
     }
 
     /// The units with an own parameter that has no prior, which nothing else can predict.

@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
+use crate::math::simd::LANES;
 use crate::{Result, Runner, invalid};
 
 /// In posterior standard deviations. It is long enough for single precision, and errs by about
@@ -91,11 +92,28 @@ pub fn log_density(
     for batch in points.axis_chunks_iter(Axis(0), model.shape().batch) {
         let (log_lik, log_prior) = (model.log_lik(batch)?, model.log_prior(batch)?);
         for (log_lik, log_prior) in log_lik.outer_iter().zip(log_prior.outer_iter()) {
-            let weighted = log_lik.iter().zip(weights).filter(|(_, weight)| **weight != 0.0);
-            densities.push(log_prior.sum() + weighted.map(|(x, weight)| x * weight).sum::<f64>());
+            let log_lik = log_lik.as_standard_layout();
+            let terms = log_lik.as_slice().expect("the layout is standard");
+            densities.push(log_prior.sum() + weighted_sum(terms, weights));
         }
     }
     Ok(densities)
+}
+
+/// A term of no weight does not count, even if it is not finite.
+fn weighted_sum(terms: &[f64], weights: &[f64]) -> f64 {
+    let product = |term: f64, weight: f64| if weight == 0.0 { 0.0 } else { term * weight };
+    let ((terms, last_terms), (weights, last_weights)) =
+        (terms.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+    // Separate sums do not wait for each other, and the compiler can make vectors of them.
+    let mut sums = [0.0; LANES];
+    for (terms, weights) in terms.iter().zip(weights) {
+        for lane in 0..LANES {
+            sums[lane] += product(terms[lane], weights[lane]);
+        }
+    }
+    let last = last_terms.iter().zip(last_weights).map(|(&term, &weight)| product(term, weight));
+    sums.into_iter().chain(last).sum()
 }
 
 /// The gradient by central differences, for parameters of these posterior `scales`.

@@ -2,11 +2,11 @@
 //!
 //! A unit's density is the mean of its likelihood over the draws. For a window that starts some
 //! steps after the fit ends, the draws are first weighted by the likelihood of the steps between
-//! (Bürkner, Gabry and Vehtari, 2020).
+//! (Bürkner, Gabry and Vehtari, 2020). When those weights fail, the draws are moved if they can be.
 
-use ndarray::{Array1, aview1};
+use ndarray::{Array1, ArrayView2, aview1};
 
-use super::{Ladder, Ownership, Trust};
+use super::{Cloud, Fit, Ladder, Ownership, Trust};
 use crate::estimate::refit::{RefitScore, score};
 use crate::importance::psis::Status;
 use crate::{Result, Runner};
@@ -57,43 +57,69 @@ impl Ladder<'_> {
 
     /// The units are successive steps. Scores each window of `horizon` of them, given all before
     /// it, and stops before the first that cannot be trusted.
-    pub fn forecast(&self, runner: &Runner, horizon: usize) -> Result<Unseen> {
-        let (n_draws, log_lik) = (self.fit.draws.nrows(), self.log_lik_of_steps(runner)?);
-        let steps: Vec<&[f64]> = log_lik.chunks(n_draws).collect();
+    ///
+    /// Unless the steps have parameters of their own, it also gives the posterior after the first
+    /// step of the last window that it scored.
+    pub fn forecast(&self, runner: &Runner, horizon: usize) -> Result<(Unseen, Option<Cloud>)> {
+        let (n_draws, horizon) = (self.fit.draws.nrows(), horizon.max(1));
+        let n_windows = (self.ownership.parameters.len() + 1).saturating_sub(horizon);
         let (mut found, mut influence) = (Unseen::default(), Array1::zeros(n_draws));
-        let mut log_ratios = Array1::zeros(n_draws);
-        for window in steps.windows(horizon.max(1)) {
-            runner.check_interrupt()?;
-            let with_window =
-                window.iter().fold(log_ratios.clone(), |sum, step| sum + aview1(step));
-            let before = self.mean(runner, &log_ratios.to_vec())?;
-            let after = self.mean(runner, &with_window.to_vec())?;
-            let worse = after.score.and(before.score);
-            if !Trust::WEIGHTS.holds(worse.pareto_k, worse.share, n_draws) {
+        let mut cloud =
+            Cloud { points: self.fit.draws.to_owned(), log_weights: Array1::zeros(n_draws) };
+        loop {
+            let first = found.scores.len();
+            let log_lik = self.log_lik_of_steps(runner, cloud.points.view())?;
+            let steps: Vec<&[f64]> = log_lik.chunks(n_draws).skip(first).collect();
+            for window in steps.windows(horizon) {
+                runner.check_interrupt()?;
+                let Some(own) = self.window(runner, &cloud.log_weights, window)? else { break };
+                found.scores.push(own.score);
+                found.is_trusted.push(true);
+                influence += &own.weights;
+                cloud.log_weights += &aview1(window[0]);
+            }
+            let n_scored = found.scores.len();
+            if n_scored == first || n_scored == n_windows {
                 break;
             }
-            // The two means share their draws, so most of their errors cancel.
-            let own = after.weights - before.weights;
-            let mcse = self.mcse_of_mean(runner, &own.to_vec())?;
-            found.scores.push(RefitScore {
-                elpd: after.score.elpd - before.score.elpd,
-                mcse,
-                ..worse
-            });
-            found.is_trusted.push(true);
-            influence += &own;
-            log_ratios += &aview1(window[0]);
+            let Some(carried) = self.carried(runner, &cloud, n_scored)? else { break };
+            cloud = carried;
         }
-        Ok(Unseen { mcse: self.mcse_of_mean(runner, &influence.to_vec())?, ..found })
+        found.mcse = self.mcse_of_mean(runner, &influence.to_vec())?;
+        Ok((found, (!self.has_own_parameters()).then_some(cloud)))
     }
 
-    /// Steps x draws, in a form that adds up over steps.
-    fn log_lik_of_steps(&self, runner: &Runner) -> Result<Vec<f64>> {
+    /// The density of some steps under weighted draws, and what each draw adds to its error. `None`
+    /// if it cannot be trusted.
+    fn window(
+        &self,
+        runner: &Runner,
+        log_weights: &Array1<f64>,
+        steps: &[&[f64]],
+    ) -> Result<Option<Mean>> {
+        let with_steps = steps.iter().fold(log_weights.clone(), |sum, step| sum + aview1(step));
+        let before = self.mean(runner, &log_weights.to_vec())?;
+        let after = self.mean(runner, &with_steps.to_vec())?;
+        let worse = after.score.and(before.score);
+        if !Trust::WEIGHTS.holds(worse.pareto_k, worse.share, log_weights.len()) {
+            return Ok(None);
+        }
+        // The two means share their draws, so most of their errors cancel.
+        let weights = after.weights - before.weights;
+        let mcse = self.mcse_of_mean(runner, &weights.to_vec())?;
+        let score = RefitScore { elpd: after.score.elpd - before.score.elpd, mcse, ..worse };
+        Ok(Some(Mean { score, weights }))
+    }
+
+    /// Steps x points, in a form that adds up over steps.
+    fn log_lik_of_steps(&self, runner: &Runner, points: ArrayView2<f64>) -> Result<Vec<f64>> {
+        let fit = Fit { draws: points.view(), ..self.fit.reborrow() };
         let steps = Vec::from_iter(0..self.ownership.parameters.len());
         // Steps that share a term of the prior, as states do, are each integrated given the others,
         // and those integrals do not multiply.
         if self.ownership.class_of.iter().all(|&class| class == 0) {
-            let integration = self.integrate(runner, &steps, false, &|_| Ok(()))?;
+            let integration =
+                Ladder { fit, ..*self }.integrate(runner, &steps, false, &|_| Ok(()))?;
             if integration.is_sound.iter().all(|&is_sound| is_sound) {
                 return Ok(integration.log_lik);
             }
@@ -103,7 +129,7 @@ impl Ladder<'_> {
             parameters: vec![Vec::new(); steps.len()],
             class_of: vec![0; steps.len()],
         };
-        let plain = Ladder { fit: self.fit.reborrow(), ownership: &ownership, ..*self };
+        let plain = Ladder { fit, ownership: &ownership, ..*self };
         Ok(plain.integrate(runner, &steps, false, &|_| Ok(()))?.log_lik)
     }
 

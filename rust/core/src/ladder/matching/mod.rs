@@ -8,6 +8,7 @@
 //! would stop at a k that is low by luck, and clear a flag that it had not earned.
 
 mod affine;
+mod carrying;
 mod search;
 
 use std::f64::consts::LN_2;
@@ -15,9 +16,10 @@ use std::f64::consts::LN_2;
 use faer::Mat;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
+pub use self::carrying::Cloud;
 use self::search::{Path, search};
 use super::marginal::{Ratio, Ratios, Side};
-use super::model::{map_batches, or_impossible};
+use super::model::{Fit, map_batches, or_impossible};
 use super::{Ladder, MAX_LOPSIDED_SHARE, Repaired, Trust, count_true, spread};
 use crate::estimate::refit::{RefitScore, score};
 use crate::math::special::log_add;
@@ -88,6 +90,14 @@ struct Half {
     at_draws: Ratios,
 }
 
+/// The numbers of the draws in the first or the second half, which is 0 or 1.
+fn half_of_each_chain(fit: Fit, which: usize) -> Vec<usize> {
+    let chain_length = fit.draws.nrows() / fit.n_chains;
+    let within = which * (chain_length / 2)..(which + 1) * (chain_length / 2);
+    let of_chain = |chain: usize| within.clone().map(move |draw| chain * chain_length + draw);
+    (0..fit.n_chains).flat_map(of_chain).collect()
+}
+
 fn log_target(ratios: &Ratios, point: usize) -> f64 {
     or_impossible(ratios.log_density[point] + ratios.log_ratios[(point, 0)])
 }
@@ -95,11 +105,7 @@ fn log_target(ratios: &Ratios, point: usize) -> f64 {
 impl Target<'_, '_> {
     fn half(&self, runner: &Runner, which: usize) -> Result<Half> {
         let fit = self.ladder.fit;
-        let chain_length = fit.draws.nrows() / fit.n_chains;
-        let within = which * (chain_length / 2)..(which + 1) * (chain_length / 2);
-        let of_chain = |chain: usize| within.clone().map(move |draw| chain * chain_length + draw);
-        let draws =
-            fit.draws.select(Axis(0), &(0..fit.n_chains).flat_map(of_chain).collect::<Vec<_>>());
+        let draws = fit.draws.select(Axis(0), &half_of_each_chain(fit, which));
         let first = which * draws.nrows();
         Ok(Half { at_draws: self.evaluate(runner, draws.view(), first, None)?, draws, first })
     }
