@@ -113,6 +113,35 @@ def test_units_that_own_a_parameter(target, intercept):
     np.testing.assert_allclose(model.leave_out(sets, target=target).elpd_i, want, atol=1e-8, rtol=0)
 
 
+@pytest.mark.parametrize("n_folds", [2, 6], ids=["more rows than parameters", "fewer"])
+def test_folds_of_a_wide_model_with_one_that_owns_a_parameter(n_folds):
+    rng, n_rows, size = np.random.default_rng(0), 600, 200
+    fold = np.arange(n_rows) % n_folds
+    design = np.column_stack([rng.normal(size=(n_rows, size - 1)), fold == 0])
+    y, prior_var = rng.normal(size=n_rows), np.r_[np.ones(size - 1), 1e14]
+    model = ho.GaussianModel(design, y, noise_var=1, prior_var=prior_var)
+
+    def evidence(rows):
+        x, own = design[rows], y[rows]
+        precision = x.T @ x + np.diag(1 / prior_var)
+        misfit = own @ own - own @ x @ np.linalg.solve(precision, x.T @ own)
+        return -0.5 * (len(own) * np.log(2 * np.pi) + np.linalg.slogdet(precision)[1] + misfit)
+
+    want = [evidence(fold >= 0) - evidence(fold != own) for own in range(n_folds)]
+    np.testing.assert_allclose(model.leave_out(fold).elpd_i, want, atol=1e-8, rtol=0)
+
+
+def test_groups_that_are_all_factored_afresh_agree_across_threads():
+    rng, group = np.random.default_rng(0), np.arange(185) % 37
+    y = rng.normal(size=len(group))
+    model = ho.GaussianModel(np.eye(37)[group], y, noise_var=1, prior_var=1e6)
+    spread = np.eye(5) + 1e6
+    want = [stats.multivariate_normal.logpdf(y[group == own], cov=spread) for own in range(37)]
+    one, two = (model.leave_out(group, threads=threads).elpd_i for threads in (1, 2))
+    np.testing.assert_allclose(one, want, atol=1e-8, rtol=0)
+    np.testing.assert_array_equal(one, two)
+
+
 def test_a_huge_unit_and_identical_results_across_threads():
     rng = np.random.default_rng(1)
     design, y = rng.normal(size=(200_000, 3)), rng.normal(size=200_000)

@@ -2,8 +2,8 @@
 //!
 //! In coordinates where the posterior precision is I, a unit with rows Z and residuals e leaves the
 //! precision I - Z'Z, and its own predictive precision is I - Z Z'. The smaller of the two is
-//! factored. Both have the determinant that measures how much the subtraction cancels; a unit where
-//! it is too small is handed to [`super::refactor`].
+//! factored. Both have the smallest eigenvalue that measures how much the subtraction cancels; a unit
+//! where it is too small is handed to [`super::refactor`].
 
 use faer::{Mat, MatMut, MatRef};
 
@@ -17,8 +17,8 @@ use crate::{Result, Runner};
 
 /// The error that a downdate may have, relative to the unit's log density.
 const TOLERANCE: f64 = 1e-11;
-/// Above this determinant a downdate loses at most one bit, so factoring afresh would gain nothing.
-const HARMLESS_DET: f64 = 0.5;
+/// Above this eigenvalue a downdate loses at most one bit, so factoring afresh would gain nothing.
+const HARMLESS: f64 = 0.5;
 
 /// What the other rows say of a unit. All NaN if they leave the model singular.
 #[derive(Clone, Copy, Debug)]
@@ -35,16 +35,25 @@ impl Prediction {
     pub(super) const NONE: Self =
         Self { log_density: f64::NAN, residual: f64::NAN, variance: f64::NAN };
 
+    /// [`Self::NONE`] if the downdate cancelled too much. `noise_root` is the root of the
+    /// determinant of the rows' noise.
+    #[inline]
+    fn of(products: Option<Products>, n_rows: usize, noise_root: LogProduct) -> Self {
+        let Some(Products { log_det, ee, ae, aa }) = products else { return Self::NONE };
+        let log_density = -0.5 * (n_rows as f64 * LN_2PI + ee - log_det) - noise_root.value();
+        Self { log_density, residual: ae, variance: aa }
+    }
+
     /// The log density of the weighted sum.
     pub fn log_density_of_sum(&self) -> f64 {
         normal_log_density(self.residual, self.variance)
     }
 }
 
-/// The determinant of a unit's predictive precision P, and the products e'P^-1 e, a'P^-1 e and
+/// The log determinant of a unit's predictive precision P, and the products e'P^-1 e, a'P^-1 e and
 /// a'P^-1 a of its residuals e and its weights a.
 struct Products {
-    det: f64,
+    log_det: f64,
     ee: f64,
     ae: f64,
     aa: f64,
@@ -127,10 +136,10 @@ impl Model {
             let (own, later) = rest.split_at(rows.len() * width);
             rest = later;
             let products = match rows.len() {
-                1 => one_row(own),
-                _ => few_rows(self.data.as_columns(own), square),
+                1 => one_row(own, self.least_eigenvalue()),
+                _ => few_rows(self.data.as_columns(own), square, self.least_eigenvalue()),
             };
-            *prediction = self.prediction(products, rows.len(), noise_root);
+            *prediction = Prediction::of(products, rows.len(), noise_root);
         }
         Ok(())
     }
@@ -156,30 +165,15 @@ impl Model {
                 })?;
             let mut noise_root = LogProduct::default();
             noise_root.add_log(0.5 * noise_log_det);
-            *prediction = self.prediction(many_rows(negated.as_mut()), rows.len(), noise_root);
+            let products = many_rows(negated.as_mut(), self.least_eigenvalue());
+            *prediction = Prediction::of(products, rows.len(), noise_root);
         }
         Ok(())
     }
 
-    /// [`Prediction::NONE`] if the downdate cancelled too much. `noise_root` is the root of the
-    /// determinant of the rows' noise.
-    #[inline]
-    fn prediction(
-        &self,
-        products: Option<Products>,
-        n_rows: usize,
-        noise_root: LogProduct,
-    ) -> Prediction {
-        let is_accurate = |det: f64| det >= HARMLESS_DET || det >= self.rounding / TOLERANCE;
-        match products {
-            Some(Products { det, ee, ae, aa }) if is_accurate(det) => {
-                let mut root_det = noise_root;
-                root_det.multiply(det.sqrt().recip());
-                let log_density = -0.5 * (n_rows as f64 * LN_2PI + ee) - root_det.value();
-                Prediction { log_density, residual: ae, variance: aa }
-            }
-            _ => Prediction::NONE,
-        }
+    /// With a smaller one, a downdate would be too inaccurate.
+    fn least_eigenvalue(&self) -> f64 {
+        HARMLESS.min(self.rounding / TOLERANCE)
     }
 
     fn standardised<'a>(&self, rows: MatRef<f64>, buffer: &'a mut Vec<f64>) -> MatRef<'a, f64> {
@@ -194,12 +188,12 @@ impl Model {
 }
 
 /// For one row [z, e, a], the precision is the number 1 - z'z.
-fn one_row(row: &[f64]) -> Option<Products> {
+fn one_row(row: &[f64], least: f64) -> Option<Products> {
     let (z, &[e, a]) = row.split_last_chunk()?;
     let precision = 1.0 - z.iter().map(|z| z * z).sum::<f64>();
     let variance = precision.recip();
-    Some(Products {
-        det: precision,
+    (precision >= least).then(|| Products {
+        log_det: precision.ln(),
         ee: e * e * variance,
         ae: a * e * variance,
         aa: a * a * variance,
@@ -207,7 +201,7 @@ fn one_row(row: &[f64]) -> Option<Products> {
 }
 
 /// Factors I - Z Z'.
-fn few_rows(rows: MatRef<f64>, buffer: &mut Vec<f64>) -> Option<Products> {
+fn few_rows(rows: MatRef<f64>, buffer: &mut Vec<f64>, least: f64) -> Option<Products> {
     let (p, len) = (rows.nrows() - 2, rows.ncols());
     buffer.clear();
     buffer.resize(len * (len + 2), 0.0);
@@ -215,24 +209,38 @@ fn few_rows(rows: MatRef<f64>, buffer: &mut Vec<f64>) -> Option<Products> {
         MatMut::from_column_major_slice_mut(buffer, len, len + 2).split_at_col_mut(len);
     precision.as_mut().diagonal_mut().fill(1.0);
     linalg::add_gram(precision.as_mut(), -1.0, rows.subrows(0, p).transpose());
-    let log_det = linalg::cholesky(precision.as_mut())?;
+    let log_det = factor_if_accurate(precision.as_mut(), least)?;
     sides.copy_from(rows.subrows(p, 2).transpose());
     linalg::solve_lower(precision.as_ref(), sides.as_mut());
     let product = |a: usize, b: usize| (0..len).map(|at| sides[(at, a)] * sides[(at, b)]).sum();
-    Some(Products { det: log_det.exp(), ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
+    Some(Products { log_det, ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
 }
 
 /// Factors I - Z'Z, from the lower triangle of -[Z e a]'[Z e a].
-fn many_rows(negated: MatMut<f64>) -> Option<Products> {
+fn many_rows(negated: MatMut<f64>, least: f64) -> Option<Products> {
     let p = negated.nrows() - 2;
     let (mut precision, _, mut sides, corner) = negated.split_at_mut(p, p);
     for at in 0..p {
         precision[(at, at)] += 1.0;
     }
-    let log_det = linalg::cholesky(precision.as_mut())?;
+    let log_det = factor_if_accurate(precision.as_mut(), least)?;
     linalg::solve_lower(precision.as_ref(), sides.as_mut().transpose_mut());
     let product = |a: usize, b: usize| {
         (0..p).map(|at| sides[(a, at)] * sides[(b, at)]).sum::<f64>() - corner[(a, b)]
     };
-    Some(Products { det: log_det.exp(), ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
+    Some(Products { log_det, ee: product(0, 0), ae: product(1, 0), aa: product(1, 1) })
+}
+
+/// Replaces P by its root, and gives its log determinant. `None` unless its eigenvalues, none of
+/// which is over 1, are all known to reach `least`.
+fn factor_if_accurate(mut precision: MatMut<f64>, least: f64) -> Option<f64> {
+    let log_det = linalg::cholesky(precision.as_mut())?;
+    if log_det.exp() >= least {
+        return Some(log_det);
+    }
+    // Many eigenvalues a little under 1, as a fold has, also make the determinant tiny. The trace
+    // of the inverse costs more, and tells them from a single small one.
+    let trace = linalg::invert_lower(precision.as_ref()).squared_norm_l2();
+    let largest_inverse = trace - (precision.nrows() - 1) as f64;
+    (largest_inverse * least <= 1.0).then_some(log_det)
 }

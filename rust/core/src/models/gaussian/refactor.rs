@@ -3,6 +3,8 @@
 //! Each gets a QR factorisation of all the other rows, as a refit would. The work is shared by
 //! halving the list of units: a row is absorbed once per level, not once per unit.
 
+use std::borrow::Cow;
+
 use faer::MatRef;
 
 use super::data::{Entry, Given};
@@ -13,6 +15,13 @@ use crate::math::linalg;
 use crate::math::special::LN_2PI;
 use crate::runtime::memory::require_room;
 use crate::{Result, Runner, invalid};
+
+/// Some units, and a root that holds everything but the atoms that they touch.
+struct Branch<'a> {
+    chosen: &'a [usize],
+    touched: Vec<usize>,
+    root: Root,
+}
 
 impl Model {
     pub(super) fn refactor(
@@ -25,40 +34,65 @@ impl Model {
         if chosen.is_empty() {
             return Ok(());
         }
-        // One root per level of halving, besides the accumulators and a few working copies.
-        let n_roots = chosen.len().ilog2() as usize + n_accumulators(self.mean.len()) + 4;
+        // The first levels are taken whole, to give the threads this many branches.
+        let n_branches = n_accumulators(self.mean.len());
+        // Each thread has a root for each level below, and a few working copies.
+        let per_thread = chosen.len().ilog2() as usize + 4;
+        let n_roots = 3 * n_branches + runner.threads_for(usize::MAX).min(n_branches) * per_thread;
         require_room(n_roots * self.data.width().pow(2))?;
         let touched = self.atoms_of(units, chosen);
+        let cells = touched.len().saturating_mul(self.data.width().pow(2));
         let untouched = without(&self.data.atoms(), &touched);
         let root = factor_stably(runner, &self.data, &self.prior, &untouched)?;
-        self.descend(runner, units, chosen, root, &touched, predictions)
+
+        let mut branches = vec![Branch { chosen, touched, root }];
+        while 2 * branches.len() <= n_branches.min(chosen.len()) {
+            let half = |serial: &Runner, _: &mut (), at: usize| {
+                self.half(serial, units, &branches[at / 2], at % 2)
+            };
+            branches = runner.map(cells, 2 * branches.len(), || (), half)?;
+        }
+        let descend =
+            |serial: &Runner, _: &mut (), at: usize| self.descend(serial, units, &branches[at]);
+        let found = runner.map(cells, branches.len(), || (), descend)?;
+        for (&unit, prediction) in chosen.iter().zip(found.concat()) {
+            predictions[unit] = prediction;
+        }
+        Ok(())
     }
 
-    /// `root` holds everything but the atoms in `touched`, which are those of the `chosen` units.
-    fn descend(
+    /// The branch for the first or the second half of the units, which is 0 or 1.
+    fn half<'a>(
         &self,
         runner: &Runner,
         units: &Units,
-        chosen: &[usize],
-        mut root: Root,
-        touched: &[usize],
-        predictions: &mut [Prediction],
-    ) -> Result<()> {
+        whole: &Branch<'a>,
+        which: usize,
+    ) -> Result<Branch<'a>> {
+        let (left, right) = whole.chosen.split_at(whole.chosen.len() / 2);
+        let (chosen, mut root) = ([left, right][which], whole.root.clone());
+        let touched = self.atoms_of(units, chosen);
+        self.absorb(runner, &mut root, &self.data.rows_of(&without(&whole.touched, &touched)))?;
+        Ok(Branch { chosen, touched, root })
+    }
+
+    /// A prediction for each of the branch's units.
+    fn descend(&self, runner: &Runner, units: &Units, branch: &Branch) -> Result<Vec<Prediction>> {
         runner.check_interrupt()?;
-        if let &[unit] = chosen {
+        if let &[unit] = branch.chosen {
             let held_out = units.rows(unit);
-            self.absorb(runner, &mut root, &self.block_mates(touched, held_out))?;
-            predictions[unit] = self.predict(runner, &root, held_out)?;
-            return Ok(());
+            let mates = self.block_mates(&branch.touched, held_out);
+            let mut root = Cow::Borrowed(&branch.root);
+            if !mates.is_empty() {
+                self.absorb(runner, root.to_mut(), &mates)?;
+            }
+            return Ok(vec![self.predict(runner, &root, held_out)?]);
         }
-        let (left, right) = chosen.split_at(chosen.len() / 2);
-        for (half, mut root) in [(left, root.clone()), (right, root)] {
-            let still_out = self.atoms_of(units, half);
-            let rows = self.data.rows_of(&without(touched, &still_out));
-            self.absorb(runner, &mut root, &rows)?;
-            self.descend(runner, units, half, root, &still_out, predictions)?;
+        let mut found = Vec::new();
+        for which in [0, 1] {
+            found.extend(self.descend(runner, units, &self.half(runner, units, branch, which)?)?);
         }
-        Ok(())
+        Ok(found)
     }
 
     fn absorb(&self, runner: &Runner, root: &mut Root, rows: &[Entry]) -> Result<()> {
