@@ -12,6 +12,7 @@ from ..containers.frames import Frame
 from .delimited import DelimitedFile, NumberColumn, read_text
 from .heading import Expected
 
+_INTEGER = re.compile(r"-?\d{1,18}")
 _MIN_ROWS = 10
 """With fewer rows, the first may lie far from the rest by chance."""
 
@@ -22,15 +23,19 @@ class TextFrame(Frame):
     def __init__(self, path: Path) -> None:
         self._file = file = DelimitedFile(path, read_text(path), Expected(of_numbers=True))
         super().__init__(file.names or range(file.width), len(file.rows))
+        self._first_row = file.cells(0) if self.n_rows else []
         self._parsed: dict[tuple[int, ...], Floats] = {}
 
     def column(self, position: int) -> Array:
-        texts, text_of = self._file.texts(position)
-        if all(re.fullmatch(r"-?\d{1,18}", text) for text in texts):
-            return np.array(list(map(int, texts)))[text_of]
+        # Listing the distinct texts of a column of values would take longer than parsing it.
+        if all(map(_INTEGER.fullmatch, self._first_row[position : position + 1])):
+            texts, text_of = self._file.texts(position)
+            if all(map(_INTEGER.fullmatch, texts)):
+                return np.array(list(map(int, texts)))[text_of]
         try:
             return self._file.numbers([NumberColumn(position, str(self.names[position]))])[:, 0]
         except ValueError:
+            texts, text_of = self._file.texts(position)
             labels = [None if _core.is_missing_name(text) else text for text in texts]
             return label_array(labels)[text_of]
 
@@ -47,8 +52,7 @@ class TextFrame(Frame):
         return self._parsed[wanted]
 
     def integer_columns(self) -> list[int]:
-        first_row = self._file.cells(0) if self.n_rows else []
-        return [at for at, cell in enumerate(first_row) if cell.isdigit()]
+        return [at for at, cell in enumerate(self._first_row) if cell.isdigit()]
 
 
 def _first_row_stands_apart(values: Floats) -> bool:
