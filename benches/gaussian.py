@@ -104,6 +104,16 @@ def run() -> Iterator[Speed | Memory]:
     )
     yield solver("`GaussianModel`, 100,000 x 50, each row", design, noise_var, 100, [None])
 
+    wide, ones = rng.normal(size=(10_000, 1000)), np.ones(10_000)
+    yield solver(
+        "`GaussianModel`, 10,000 x 1000, 10 folds", wide, ones, 1, [np.arange(10_000) % 10]
+    )
+    group = np.arange(5000) % 500
+    effects = np.column_stack([ones[:5000], np.eye(500)[group]])
+    for sd in (1, 10):
+        job = f"`GaussianModel`, 500 groups of 10 whose effects have an SD of {sd}"
+        yield solver(job, effects, ones[:5000], sd**2, [group])
+
     yield from draws_and_log_lik(design[:10_000])
 
     arm = np.repeat(np.arange(12), [100, 100, 1, 1] * 3)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import arviz
@@ -142,10 +143,9 @@ def approximations() -> Iterator[Speed]:
         lambda: heldout.loo(source).elpd,
         2,
     )
-    parameters = RNG.normal(size=(4000, 10))
-    yield alone(
-        "`influence` on 10 parameters, 4000 x 2000", lambda: heldout.influence(parameters, values)
-    )
+    for count in (10, 1000):
+        influence = partial(heldout.influence, RNG.normal(size=(4000, count)), values)
+        yield alone(f"`influence` on {count} parameters, 4000 x 2000", influence)
     pit = RNG.uniform(size=10_000)
     yield alone("`pit_uniformity` of 10,000 values", lambda: heldout.pit_uniformity(pit))
 

@@ -133,13 +133,17 @@ def run() -> Iterator[Speed]:
     readings = {
         "league table": fit.league,
         "prediction intervals": lambda: fit.relative(new_study=True),
-        "table of studies": fit.studies,
+        "league table of prediction intervals": lambda: fit.league(new_study=True),
+        "fit and table of studies": lambda: network.fit().studies(),
         "deviance": fit.deviance,
         "leave-comparison-out": lambda: fit.leave_out("comparison"),
         "node splits": fit.node_splits,
     }
     for name, reading in readings.items():
         yield alone(f"100 binomial studies, 30 treatments: {name}", reading)
+    for count in (100, 300):
+        seconds = cross_validated("comparison", (), arms=arms(count, "normal"))
+        yield Speed(f"{count} normal studies, 30 treatments: leave-comparison-out", seconds)
     yield from ml_nmr.run()
     for unit, per_arm in itertools.product(("study", "pointwise"), (500, 5000)):
         seconds = cross_validated(unit, ("x",), ipd=simulated(100, per_arm))

@@ -1,7 +1,9 @@
 """The scores of a network's held-out units."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, compress
 
 import numpy as np
@@ -76,14 +78,15 @@ def _comparisons(solver: Solver, threads: int | None) -> Elpd:
     is_scored = [solver.evidence.predicts(unit) for unit in parts.values()]
     if isinstance(fit, _core.CountNetwork):
         return _sampled(units, fit, [_score(fit, list(parts.values()), is_scored, threads)])
-    densities = [
-        _density_of_differences(solver, unit, threads) if is_own_scored else np.nan
-        for unit, is_own_scored in zip(parts.values(), is_scored, strict=True)
-    ]
-    return exact_result(units, np.array(densities))
+    scored = list(compress(parts.values(), is_scored))
+    densities = np.full(len(units), np.nan)
+    # Each takes two small fits, which threads share better between them than within them.
+    with ThreadPoolExecutor(_core.thread_count(threads)) as pool:
+        densities[is_scored] = list(pool.map(partial(_density_of_differences, solver), scored))
+    return exact_result(units, densities)
 
 
-def _density_of_differences(solver: Solver, unit: Sequence[Part], threads: int | None) -> float:
+def _density_of_differences(solver: Solver, unit: Sequence[Part]) -> float:
     """The evidence with only the scored arms' means of these studies, over that with none."""
     design, studies = solver.design, [part.study for part in unit]
     without = design.regrouped(dict.fromkeys(studies, ()))
@@ -99,8 +102,7 @@ def _density_of_differences(solver: Solver, unit: Sequence[Part], threads: int |
         patients=[own for own in with_arms.patients if with_arms.arms[own.arm][0] not in names],
     )
     numerator, denominator = (
-        _core.ContinuousNetwork(own, priors, threads).log_evidence()
-        for own in (with_means, without)
+        _core.ContinuousNetwork(own, priors, 1).log_evidence() for own in (with_means, without)
     )
     return numerator - denominator
 

@@ -9,11 +9,16 @@ use fearless_simd_macros::simd;
 use ndarray::ArrayView2;
 
 use crate::draws::columns::{Columns, for_each_column};
-use crate::importance::psis::{TailRule, Weigher};
+use crate::importance::psis::{Diagnostics, TailRule, Weigher};
 use crate::math::simd::{self, load, splat, starts};
 use crate::runtime::error::require_finite;
 use crate::runtime::memory::filled;
 use crate::{Result, Runner, invalid};
+
+/// The weights of a wave of units are held at once, and are at most this many (8 MB).
+const WAVE_CELLS: usize = 1 << 20;
+/// Each parameter's draws are fetched once for this many units, whose weights stay in the cache.
+const TOGETHER: usize = 16;
 
 /// Some parameters, standardised.
 pub struct Standardised {
@@ -58,12 +63,6 @@ pub struct Influence {
     pub unmixed: Vec<bool>,
 }
 
-struct Output<'a> {
-    values: &'a mut [f64],
-    pareto_k: f64,
-    unmixed: bool,
-}
-
 /// `rule` counts this block's units from 0, and errors count them from `first`.
 pub fn influence(
     runner: &Runner,
@@ -79,43 +78,63 @@ pub fn influence(
     }
     rule.check(n_draws, n_units)?;
     let mut values = filled(0.0, n_units.saturating_mul(2 * n_parameters))?;
-    let blank = |values| Output { values, pareto_k: f64::NAN, unmixed: false };
-    let mut outputs: Vec<_> = values.chunks_mut(2 * n_parameters).map(blank).collect();
-    for_each_column(
-        runner,
-        [log_lik],
-        0..n_units,
-        &mut outputs,
-        || (Weigher::default(), vec![0.0; n_draws]),
-        |(weigher, weights), unit, [column], output| {
-            let values = column.values;
-            let found = dispatch!(level, simd => weigher.weigh(simd, rule, unit, column, weights));
-            let Some(found) = found else {
-                return require_finite("log_lik", values, first + unit);
-            };
-            (output.pareto_k, output.unmixed) = (found.pareto_k, found.unmixed);
-            dispatch!(level, simd => moved(simd, parameters, weights, output.values));
-            Ok(())
-        },
-    )?;
-    let pareto_k = outputs.iter().map(|output| output.pareto_k).collect();
-    let unmixed = outputs.iter().map(|output| output.unmixed).collect();
+    let mut diagnostics = filled(Diagnostics::default(), n_units)?;
+    let per_wave = (WAVE_CELLS / n_draws).max(1).min(n_units.max(1));
+    let mut weights = filled(0.0, per_wave * n_draws)?;
+    let waves =
+        values.chunks_mut(2 * n_parameters * per_wave).zip(diagnostics.chunks_mut(per_wave));
+    for (start, (values, diagnostics)) in (0..).step_by(per_wave).zip(waves) {
+        let units = start..start + diagnostics.len();
+        let weights = &mut weights[..units.len() * n_draws];
+        let mut outputs = Vec::from_iter(weights.chunks_mut(n_draws).zip(diagnostics));
+        for_each_column(
+            runner,
+            [log_lik],
+            units,
+            &mut outputs,
+            Weigher::default,
+            |weigher, unit, [column], (weights, diagnostics)| {
+                let values = column.values;
+                match dispatch!(level, simd => weigher.weigh(simd, rule, unit, column, weights)) {
+                    Some(found) => **diagnostics = found,
+                    None => return require_finite("log_lik", values, first + unit),
+                }
+                dispatch!(level, simd => simd::exp_in_place(simd, weights));
+                Ok(())
+            },
+        )?;
+        runner.for_each(
+            weights.len().saturating_mul(n_parameters),
+            weights.chunks(TOGETHER * n_draws).zip(values.chunks_mut(TOGETHER * 2 * n_parameters)),
+            || (),
+            |(), (weights, values)| {
+                dispatch!(level, simd => moved(simd, parameters, weights, values));
+                Ok(())
+            },
+        )?;
+    }
+    let pareto_k = diagnostics.iter().map(|own| own.pareto_k).collect();
+    let unmixed = diagnostics.iter().map(|own| own.unmixed).collect();
     Ok(Influence { values, pareto_k, unmixed })
 }
 
+/// Writes each parameter's mean and SD under each of some units' weights.
 #[simd]
-fn moved<S: Simd>(simd: S, parameters: &Standardised, log_weights: &mut [f64], out: &mut [f64]) {
-    simd::exp_in_place(simd, log_weights);
-    let weights = &*log_weights;
-    for (z, out) in parameters.values.chunks(weights.len()).zip(out.chunks_mut(2)) {
-        let [mut first, mut second] = [splat(simd, 0.0); 2];
-        for start in starts(z.len()) {
-            let value = load(simd, z, start, 0.0);
-            let weighted = load(simd, weights, start, 0.0) * value;
-            first += weighted;
-            second = weighted.mul_add(value, second);
+fn moved<S: Simd>(simd: S, parameters: &Standardised, weights: &[f64], out: &mut [f64]) {
+    let n_parameters = parameters.means.len();
+    let n_draws = parameters.values.len() / n_parameters;
+    for (parameter, z) in parameters.values.chunks(n_draws).enumerate() {
+        for (weights, out) in weights.chunks(n_draws).zip(out.chunks_mut(2 * n_parameters)) {
+            let [mut first, mut second] = [splat(simd, 0.0); 2];
+            for start in starts(n_draws) {
+                let value = load(simd, z, start, 0.0);
+                let weighted = load(simd, weights, start, 0.0) * value;
+                first += weighted;
+                second += weighted * value;
+            }
+            let shift = first.reduce_sum();
+            let sd = (second.reduce_sum() - shift * shift).max(0.0).sqrt();
+            out[2 * parameter..][..2].copy_from_slice(&[shift, sd]);
         }
-        let shift = first.reduce_sum();
-        (out[0], out[1]) = (shift, (second.reduce_sum() - shift * shift).max(0.0).sqrt());
     }
 }
