@@ -128,6 +128,15 @@ def test_influence_on_a_regression(size):
         ho.influence(draws[0], log_lik)
 
 
+def test_influence_of_many_units_is_what_their_weights_give():
+    rng = np.random.default_rng(0)
+    draws, log_lik = rng.normal(size=(4000, 3)), rng.normal(0, 0.2, (4000, 301))
+    weights = np.exp(ho.psis(-log_lik).log_weights)
+    found = ho.influence(draws, log_lik)
+    expected = (weights.T @ draws - draws.mean(axis=0)) / found.sd
+    np.testing.assert_allclose(found.shift, expected, atol=1e-12, rtol=0)
+
+
 def test_influence_of_a_group_integrates_its_own_effect():
     case = exact.independent(n_groups=12)
     linear = exact.Linear(np.eye(12)[case.group], np.eye(12))

@@ -91,15 +91,15 @@ def lfo(
             step = series.first + done.n_done
             [refit] = refits(staged, [series.step_of < step], [step], effort)
             points = refit.draws.reshape(-1, refit.draws.shape[2])
-            if done.flag_disagreement(points, staged.density, series.before(step), threads):
+            if done.flag_disagreement(points, step, staged.density, series.step_of, threads):
                 refit = refit._replace(has_diverged=True)
             n_scored = _score_from(refit, series, step, done, effort)
             done.fitted.append(step)
             done.n_done += n_scored
             advance(n_scored)
         if not is_approximate(posterior):
-            everything = series.before(len(series.times))
-            done.flag_disagreement(posterior.points, staged.density, everything, threads)
+            end = len(series.times)
+            done.flag_disagreement(posterior.points, end, staged.density, series.step_of, threads)
     fields, cautions = done.ledger.fields("lfo"), (*about.cautions, *done.cautions)
     result = Elpd(units, **fields, fitted_at=series.times[done.fitted], cautions=cautions)
     return warned(jacobian.of_some(series.scored).applied(result))
@@ -113,12 +113,15 @@ class _Forecasts(Progress):
         self.cautions: tuple[str, ...] = ()
 
     def flag_disagreement(
-        self, points: Floats, density: Density, given: Indices, threads: int | None
+        self, points: Floats, n_steps: int, density: Density, step_of: Indices, threads: int | None
     ) -> bool:
         """Whether another fit disagrees with the latest draws, whose forecasts it then flags."""
-        if self.carried is None or not self.carried.disagrees_with(points, density, given, threads):
+        carried = self.carried
+        if carried is None or not carried.disagrees_with(
+            points, n_steps, density, step_of, threads
+        ):
             return False
-        self.ledger.unmixed[self.carried.units], self.cautions = True, (DISAGREEMENT,)
+        self.ledger.unmixed[carried.units], self.cautions = True, (DISAGREEMENT,)
         return True
 
 
@@ -159,10 +162,6 @@ class _Series(NamedTuple):
     def scored(self) -> Indices:
         """The observations from the first forecast on."""
         return np.flatnonzero(self.step_of >= self.first)
-
-    def before(self, step: int) -> Indices:
-        """The observations of earlier steps, in order of time."""
-        return np.argsort(self.step_of, kind="stable")[: np.count_nonzero(self.step_of < step)]
 
     def units(self, about: Description) -> Units:
         """They hold only what is forecast, so models that drop different lags still compare."""
@@ -241,12 +240,9 @@ def _score_from(refit: Refit, series: _Series, step: int, done: _Forecasts, effo
     ladder = refit.ladder(series.steps_from(step, n_ahead), effort)
     found, cloud = ladder.forecast(series.horizon, effort.threads)
     if n_scored := len(found["elpd"]):
-        units, is_given = (
-            slice(done.n_done, done.n_done + n_scored),
-            series.step_of < step + n_scored,
-        )
+        units, end = slice(done.n_done, done.n_done + n_scored), step + n_scored
         done.ledger.enter_unseen(units, found, "lfo", refit.has_diverged)
-        done.carried = None if cloud is None else Carried(**cloud, is_given=is_given, units=units)
+        done.carried = None if cloud is None else Carried(**cloud, n_steps=end, units=units)
         return n_scored
     # Even the first window is too far in the tail for a plain mean, so it climbs the ladder.
     in_window = np.minimum(series.steps_from(step, series.horizon), 0)

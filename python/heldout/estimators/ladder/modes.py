@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.types import Flags, Floats, Indices
+from ..._base.types import Floats, Indices
 from ...models.posterior.model import Density
 
 DISAGREEMENT = (
@@ -16,7 +16,7 @@ DISAGREEMENT = (
     "change of level. The forecasts that rest on them are flagged."
 )
 _N_COMPARED = 16
-"""The latest observations, which a new mode explains."""
+"""The latest steps, which a new mode explains."""
 _MOST_SHIFT = 0.4
 """In the share of the draws below a median. That is 1.3 SDs, and many Monte Carlo errors."""
 
@@ -26,33 +26,36 @@ class Carried(NamedTuple):
 
     points: Floats
     log_weights: Floats
-    is_given: Flags
-    """The observations that the weights allow for."""
+    n_steps: int
+    """The number of first steps that the weights allow for."""
     units: slice
 
     def disagrees_with(
-        self, points: Floats, density: Density, given: Indices, threads: int | None
+        self, points: Floats, n_steps: int, density: Density, step_of: Indices, threads: int | None
     ) -> bool:
-        """`points` are draws given those observations, of which the latest come last.
+        """`points` are draws given the first `n_steps`, which may be a few more than the weights'.
 
         Log-likelihoods are compared, since parameters may differ in a sign or an order that
         changes no forecast.
         """
-        compared, unweighted = given[-_N_COMPARED:], given[~self.is_given[given]]
+        latest = range(max(n_steps - _N_COMPARED, 0), n_steps)
+        compared = [np.flatnonzero(step_of == step) for step in latest]
+        unweighted = np.flatnonzero((self.n_steps <= step_of) & (step_of < n_steps))
         theirs = _log_lik(density, points, compared, threads)
-        own = _log_lik(density, self.points, np.concatenate([compared, unweighted]), threads)
-        own, log_weights = own[:, : len(compared)], own[:, len(compared) :].sum(axis=1)
-        log_weights += self.log_weights
+        own = _log_lik(density, self.points, [*compared, unweighted], threads)
+        own, log_weights = own[:, :-1], own[:, -1] + self.log_weights
         weights, medians = np.exp(log_weights - log_weights.max()), np.median(theirs, axis=0)
         shift = _share_below(own, medians, weights) - _share_below(theirs, medians, None)
         return bool((np.abs(shift) > _MOST_SHIFT).any())
 
 
-def _log_lik(density: Density, points: Floats, columns: Indices, threads: int | None) -> Floats:
-    values = np.empty((len(points), len(columns)))
+def _log_lik(density: Density, points: Floats, sets: list[Indices], threads: int | None) -> Floats:
+    """Points x sets of observations."""
+    values = np.empty((len(points), len(sets)))
 
     def fill(rows: slice) -> None:
-        values[rows] = density.log_lik(points[rows])[:, columns]
+        terms = density.log_lik(points[rows])
+        values[rows] = np.column_stack([terms[:, own].sum(axis=1, dtype=float) for own in sets])
 
     density.in_batches(fill, len(points), threads)
     return np.where(np.isnan(values), -np.inf, values)

@@ -232,15 +232,19 @@ fn many_rows(negated: MatMut<f64>, least: f64) -> Option<Products> {
 }
 
 /// Replaces P by its root, and gives its log determinant. `None` unless its eigenvalues, none of
-/// which is over 1, are all known to reach `least`.
+/// which is over 1, all reach `least`.
 fn factor_if_accurate(mut precision: MatMut<f64>, least: f64) -> Option<f64> {
     let log_det = linalg::cholesky(precision.as_mut())?;
     if log_det.exp() >= least {
         return Some(log_det);
     }
-    // Many eigenvalues a little under 1, as a fold has, also make the determinant tiny. The trace
-    // of the inverse costs more, and tells them from a single small one.
-    let trace = linalg::invert_lower(precision.as_ref()).squared_norm_l2();
-    let largest_inverse = trace - (precision.nrows() - 1) as f64;
-    (largest_inverse * least <= 1.0).then_some(log_det)
+    // Many eigenvalues a little under 1, as a fold has, also make the determinant tiny. They all
+    // exceed `least` just if P less that much is still positive definite.
+    let size = precision.nrows();
+    let mut root = Mat::zeros(size, size);
+    root.copy_from_triangular_lower(precision.as_ref());
+    let mut lowered = Mat::zeros(size, size);
+    lowered.as_mut().diagonal_mut().fill(-least);
+    linalg::add_gram(lowered.as_mut(), 1.0, root.as_ref());
+    linalg::cholesky(lowered.as_mut()).map(|_| log_det)
 }
