@@ -105,6 +105,7 @@ def forecasts(n_rows: int, n_slopes: int, start: int) -> Speed:
     peer_seconds, theirs = once(
         lambda: arviz_stats.lfo_cv(model.trace(), model, start, 1, pointwise=True)
     )
+    agree(np.mean(np.abs(ours.elpd_i - np.asarray(theirs.elpd_i))), 0, 0.05)
     exact = np.diff([model.log_evidence(end) for end in range(start, n_rows + 1)])
     errors = [np.abs(np.asarray(own.elpd_i) - exact) for own in (ours, theirs)]
     agree(max(own.mean() for own in errors), 0, 0.05)

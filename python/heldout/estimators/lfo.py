@@ -90,8 +90,7 @@ def lfo(
         while done.n_done < len(units):
             step = series.first + done.n_done
             [refit] = refits(staged, [series.step_of < step], [step], effort)
-            points = refit.draws.reshape(-1, refit.draws.shape[2])
-            if done.flag_disagreement(points, step, staged.density, series.step_of, threads):
+            if done.flag_disagreement(refit.points, step, staged.density, series.step_of, threads):
                 refit = refit._replace(has_diverged=True)
             n_scored = _score_from(refit, series, step, done, effort)
             done.fitted.append(step)

@@ -1,15 +1,14 @@
 """The scores of a network's held-out units."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import combinations, compress
 
 import numpy as np
 
 from .. import _core
 from .._base.arguments import one_of
+from .._base.batches import for_batches
 from .._base.core_networks import UnitScores
 from .._base.types import Floats
 from ..results.elpd import Elpd, exact_result
@@ -78,11 +77,14 @@ def _comparisons(solver: Solver, threads: int | None) -> Elpd:
     is_scored = [solver.evidence.predicts(unit) for unit in parts.values()]
     if isinstance(fit, _core.CountNetwork):
         return _sampled(units, fit, [_score(fit, list(parts.values()), is_scored, threads)])
-    scored = list(compress(parts.values(), is_scored))
-    densities = np.full(len(units), np.nan)
+    held_out, densities = list(parts.values()), np.full(len(units), np.nan)
+
+    def score(batch: slice) -> None:
+        if is_scored[batch.start]:
+            densities[batch] = _density_of_differences(solver, held_out[batch.start])
+
     # Each takes two small fits, which threads share better between them than within them.
-    with ThreadPoolExecutor(_core.thread_count(threads)) as pool:
-        densities[is_scored] = list(pool.map(partial(_density_of_differences, solver), scored))
+    for_batches(score, len(held_out), 1, threads)
     return exact_result(units, densities)
 
 

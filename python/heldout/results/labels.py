@@ -135,7 +135,7 @@ def _spelling(value: Any) -> Hashable:
         return tuple(map(_spelling, value))
     if not isinstance(value, str):
         return str(int(value)) if isinstance(value, int) or value.is_integer() else _decimal(value)
-    if value[:1] not in "-0123456789":
+    if not (value.startswith("-") or value[:1].isdecimal()):
         return value  # It can match none of the patterns below.
     if whole := _WHOLE_WITH_POINT.fullmatch(value):
         return whole[1]

@@ -42,8 +42,13 @@ class Refit(NamedTuple):
     has_diverged: bool
     dependence: _core.Dependence
 
+    @property
+    def points(self) -> Floats:
+        """The draws of one chain after another."""
+        return self.draws.reshape(-1, self.draws.shape[2])
+
     def ladder(self, unit_of: Indices, effort: Effort) -> _core.Ladder:
-        fit = _core.Fit(self.density, self.draws.reshape(-1, self.draws.shape[2]), len(self.draws))
+        fit = _core.Fit(self.density, self.points, len(self.draws))
         return _core.Ladder(
             fit, self.dependence, unit_of.astype(np.intp), are_fitted=False, seed=effort.seed
         )

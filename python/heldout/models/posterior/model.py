@@ -4,13 +4,12 @@ A *point* is a vector of unconstrained parameters, and functions take points as 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ... import _core
+from ..._base.batches import for_batches
 from ..._base.types import Array, Floats, Indices
 from ...results.layout import Layout
 
@@ -139,19 +138,6 @@ def keep_batches_on_the_heap() -> None:
     one it has seen freed: see the dynamic threshold in mallopt(3).
     """
     np.empty(_LARGEST_HEAP_BLOCK, np.uint8)
-
-
-def for_batches(
-    function: Callable[[slice], object], count: int, batch: int, threads: int | None
-) -> None:
-    batches = [slice(first, min(first + batch, count)) for first in range(0, count, batch)]
-    n_threads = min(_core.thread_count(threads), len(batches))
-    if n_threads == 1:
-        for rows in batches:
-            function(rows)
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(function, batches))  # On an exception, those not yet begun are cancelled.
 
 
 def is_worth_slicing(n_held: int, n_parameters: int, n_obs: int) -> bool:

@@ -102,7 +102,8 @@ class DiskReader(Reader):
 
             def read_next(width: int) -> Array:
                 block = recycler.empty((1, self.n_draws, width), np.dtype(np.float64))
-                file.readinto(block.data)
+                if file.readinto(block.data) < block.nbytes:
+                    raise ValueError(f"the temporary copy of {self.name} was cut short")
                 return block
 
             for stripe in self._stripes():

@@ -17,8 +17,9 @@ from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from threadpoolctl import ThreadpoolController
 
+from ...._base.batches import for_batches
 from ...._base.types import Array, Floats, Foreign, Indices
-from ..model import Slices, for_batches, is_worth_slicing
+from ..model import Slices, is_worth_slicing
 from .running import batched
 
 TILE_CELLS = 2**17

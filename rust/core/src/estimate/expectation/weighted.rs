@@ -126,6 +126,7 @@ pub fn mean_and_crps<S: Simd>(
     let (mut values, mut mass) = ([x[order[0]]; BATCH + 1], 0.0);
     let [mut own_weights, mut mass_below] = [[0.0; BATCH]; 2];
     let [zero, mut mean_error, mut crps, mut spread] = [splat(simd, 0.0); 4];
+    // Neither this nor the `min` below cuts anything. They spare the gather some checks of bounds.
     let weights = &weights[..x.len()];
     for draws in order.chunks(BATCH) {
         let len = draws.len().min(BATCH);

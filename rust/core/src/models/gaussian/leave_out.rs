@@ -35,12 +35,11 @@ impl Prediction {
     pub(super) const NONE: Self =
         Self { log_density: f64::NAN, residual: f64::NAN, variance: f64::NAN };
 
-    /// [`Self::NONE`] if the downdate cancelled too much. `noise_root` is the root of the
-    /// determinant of the rows' noise.
+    /// [`Self::NONE`] if the downdate cancelled too much.
     #[inline]
-    fn of(products: Option<Products>, n_rows: usize, noise_root: LogProduct) -> Self {
+    fn of(products: Option<Products>, n_rows: usize, noise_log_det: f64) -> Self {
         let Some(Products { log_det, ee, ae, aa }) = products else { return Self::NONE };
-        let log_density = -0.5 * (n_rows as f64 * LN_2PI + ee - log_det) - noise_root.value();
+        let log_density = -0.5 * (n_rows as f64 * LN_2PI + ee - log_det) - 0.5 * noise_log_det;
         Self { log_density, residual: ae, variance: aa }
     }
 
@@ -139,7 +138,7 @@ impl Model {
                 1 => one_row(own, self.least_eigenvalue()),
                 _ => few_rows(self.data.as_columns(own), square, self.least_eigenvalue()),
             };
-            *prediction = Prediction::of(products, rows.len(), noise_root);
+            *prediction = Prediction::of(products, rows.len(), 2.0 * noise_root.value());
         }
         Ok(())
     }
@@ -163,10 +162,8 @@ impl Model {
                         self.standardised(batch, standardised),
                     );
                 })?;
-            let mut noise_root = LogProduct::default();
-            noise_root.add_log(0.5 * noise_log_det);
             let products = many_rows(negated.as_mut(), self.least_eigenvalue());
-            *prediction = Prediction::of(products, rows.len(), noise_root);
+            *prediction = Prediction::of(products, rows.len(), noise_log_det);
         }
         Ok(())
     }
