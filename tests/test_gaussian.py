@@ -131,12 +131,53 @@ def test_folds_of_a_wide_model_with_one_that_owns_a_parameter(n_folds):
     np.testing.assert_allclose(model.leave_out(fold).elpd_i, want, atol=1e-8, rtol=0)
 
 
-def test_groups_that_are_all_factored_afresh_agree_across_threads():
-    rng, group = np.random.default_rng(0), np.arange(185) % 37
+@mpmath.workdps(50)
+def precise_conditionals(design, y, noise, prior_var, sets):
+    """Each set's joint and mean densities, from the inverse of y's own covariance."""
+    design = mpmath.matrix(design)
+    precision = (design * design.T * prior_var + mpmath.matrix(noise)) ** -1
+    pull = precision * mpmath.matrix(y)
+    for rows in (rows.tolist() for rows in sets):
+        own = mpmath.matrix([[precision[a, b] for b in rows] for a in rows])
+        residual = own**-1 * mpmath.matrix([pull[row] for row in rows])
+        joint = (residual.T * own * residual)[0] - mpmath.log(mpmath.det(own / (2 * mpmath.pi)))
+        mean = mpmath.npdf(sum(residual), 0, mpmath.sqrt(sum(own**-1))) * len(rows)
+        yield float(-joint / 2), float(mpmath.log(mean))
+
+
+@pytest.mark.parametrize("prior_var", [1e2, 1e4, 1e6])
+@pytest.mark.parametrize("effects", ["intercepts", "slopes", "rotated"])
+def test_groups_with_vague_effects_that_cut_blocks_of_noise(effects, prior_var):
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(5), [1, 2, 3, 6, 14])
+    n_rows, indicators = len(group), np.eye(5)[group]
+    design = np.column_stack([np.ones(n_rows), indicators])
+    if effects == "slopes":
+        design = np.column_stack([design, indicators * rng.normal(size=(n_rows, 1))])
+    if effects == "rotated":
+        design = design @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    y = design @ rng.normal(0, prior_var**0.5, design.shape[1]) + rng.normal(size=n_rows)
+    noise_var, rows, root = rng.uniform(0.1, 1, n_rows), [2, 4, 5, 20], rng.normal(size=(4, 6))
+    noise = np.diag(noise_var)
+    noise[np.ix_(rows, rows)] = root @ root.T
+    model = ho.GaussianModel(
+        design, y, noise_var=noise_var, prior_var=prior_var, noise_blocks=[(rows, root @ root.T)]
+    )
+    sets = [np.flatnonzero(group == own) for own in range(5)] + [np.flatnonzero(group < 3)]
+    got = [model.leave_out(sets, target=target).elpd_i for target in ("joint", "mean")]
+    want = list(precise_conditionals(design, y, noise, prior_var, sets))
+    np.testing.assert_allclose(np.transpose(got), want, atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("n_groups", "prior_var"), [(530, 1e6), (37, 1e20)], ids=["weak", "factored afresh"]
+)
+def test_groups_that_decide_their_own_effects_agree_across_threads(n_groups, prior_var):
+    rng, group = np.random.default_rng(0), np.arange(5 * n_groups) % n_groups
     y = rng.normal(size=len(group))
-    model = ho.GaussianModel(np.eye(37)[group], y, noise_var=1, prior_var=1e6)
-    spread = np.eye(5) + 1e6
-    want = [stats.multivariate_normal.logpdf(y[group == own], cov=spread) for own in range(37)]
+    model = ho.GaussianModel(np.eye(n_groups)[group], y, noise_var=1, prior_var=prior_var)
+    by_group, spread = y.reshape(5, n_groups), 1 + 5 * prior_var
+    misfit = 5 * (by_group.var(axis=0) + by_group.mean(axis=0) ** 2 / spread)
+    want = -0.5 * (5 * np.log(2 * np.pi) + np.log(spread) + misfit)
     one, two = (model.leave_out(group, threads=threads).elpd_i for threads in (1, 2))
     np.testing.assert_allclose(one, want, atol=1e-8, rtol=0)
     np.testing.assert_array_equal(one, two)

@@ -115,6 +115,27 @@ pub fn multiply(target: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_
     leave_wide_registers();
 }
 
+/// left right
+pub fn product(left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Mat<f64> {
+    let mut product = Mat::zeros(left.nrows(), right.ncols());
+    multiply(product.as_mut(), left, right);
+    product
+}
+
+/// target += left right
+pub fn add_product(target: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
+    faer::linalg::matmul::matmul(target, Accum::Add, left, right, 1.0, Par::Seq);
+    leave_wide_registers();
+}
+
+/// The ascending eigenvalues of a symmetric matrix and their vectors, from its lower triangle.
+pub fn eigen(lower: MatRef<'_, f64>) -> Option<(Vec<f64>, Mat<f64>)> {
+    let found = lower.self_adjoint_eigen(faer::Side::Lower);
+    leave_wide_registers();
+    let found = found.ok()?;
+    Some((found.S().column_vector().iter().copied().collect(), found.U().to_owned()))
+}
+
 /// target = lower right, for a lower triangular matrix.
 pub fn multiply_lower(target: MatMut<'_, f64>, lower: MatRef<'_, f64>, right: MatRef<'_, f64>) {
     let (triangle, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);

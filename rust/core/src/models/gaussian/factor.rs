@@ -2,14 +2,16 @@
 
 use faer::{Mat, MatRef};
 
-use super::data::{BATCH, Given};
+use super::data::{BATCH, Entry, Given};
 use super::root::Root;
 use super::{Data, Prior};
 use crate::math::linalg;
 use crate::{Error, Result, Runner, invalid};
 
-/// Normal equations lose this factor in accuracy at most; past it, QR takes over.
+/// Normal equations lose this factor in accuracy at most; past it, they are solved a second time.
 const MAX_INFLATION: f64 = 1e4;
+/// Up to here the first root has a few right digits, which is all that the second pass needs.
+const MAX_REFINABLE: f64 = 1e11;
 /// Rows x p^2 in one part of the work, which keeps a part short.
 const PART_COST: usize = 1 << 28;
 /// Narrow models also get several parts, for threads to share.
@@ -28,12 +30,13 @@ pub(super) struct Factored {
     pub noise_log_det: f64,
 }
 
-/// By Cholesky if that is accurate, and otherwise by QR.
+/// By Cholesky if that is accurate, by Cholesky twice if that is, and otherwise by QR.
 pub(super) fn factor(runner: &Runner, data: &Data, prior: &Prior) -> Result<Factored> {
     let atoms = data.atoms();
     let Accumulator { sum: mut lower, noise_log_det } =
-        normal_equations(runner, data, prior, &atoms)?;
+        normal_equations(runner, data, prior, &atoms, None)?;
     runner.check_interrupt()?;
+    let mut refined = None;
     if linalg::cholesky(lower.as_mut()).is_some() {
         let inverse = linalg::invert_lower(lower.as_ref());
         let root = Root { lower };
@@ -41,32 +44,65 @@ pub(super) fn factor(runner: &Runner, data: &Data, prior: &Prior) -> Result<Fact
         if amplification <= MAX_INFLATION {
             return Ok(Factored { root, inverse, amplification, noise_log_det });
         }
+        if amplification <= MAX_REFINABLE {
+            refined = refine(runner, data, prior, &atoms, &root)?;
+        }
     }
-    let root = factor_stably(runner, data, prior, &atoms)?;
+    let root = match refined {
+        Some(root) => root,
+        None => factor_stably(runner, data, prior, &atoms)?,
+    };
     if let Some(parameter) = root.undetermined() {
         return Err(Error::Singular { parameter });
     }
     let inverse = linalg::invert_lower(root.precision());
-    // QR never squares the design, so it loses half as many digits.
+    // Neither way squares a badly conditioned design, so each loses half as many digits.
     let amplification = inflation(&root, &inverse).sqrt();
     Ok(Factored { root, inverse, amplification, noise_log_det })
 }
 
-/// The lower triangle of [X y]'[X y], over the prior and the rows of `atoms`.
+/// Divided by a rough root, the columns are all but orthonormal, and so safe to square. The result
+/// is as accurate as QR's (Yamamoto, Nakatsukasa, Yanagisawa and Fukaya, 2015).
+fn refine(
+    runner: &Runner,
+    data: &Data,
+    prior: &Prior,
+    atoms: &[usize],
+    rough: &Root,
+) -> Result<Option<Root>> {
+    let mut correction = normal_equations(runner, data, prior, atoms, Some(rough))?.sum;
+    Ok(linalg::cholesky(correction.as_mut()).map(|_| {
+        let mut lower = Mat::zeros(correction.nrows(), correction.ncols());
+        linalg::multiply_lower(lower.as_mut(), rough.lower.as_ref(), correction.as_ref());
+        Root { lower }
+    }))
+}
+
+/// The lower triangle of [X y]'[X y], over the prior and the rows of `atoms`. With a `divisor` L,
+/// each row is first multiplied by L^-1.
 fn normal_equations(
     runner: &Runner,
     data: &Data,
     prior: &Prior,
     atoms: &[usize],
+    divisor: Option<&Root>,
 ) -> Result<Accumulator<Mat<f64>>> {
     let size = data.n_parameters + 1;
     let zeros = || Mat::zeros(size, size);
-    let parts = accumulate(runner, data, atoms, zeros, |gram, rows| {
-        linalg::add_gram(gram.as_mut(), 1.0, rows.subrows(0, size));
-    })?;
+    let add = |gram: &mut Mat<f64>, rows: MatRef<f64>| match divisor {
+        None => linalg::add_gram(gram.as_mut(), 1.0, rows),
+        Some(root) => {
+            // Stored by parameter, so that the solve runs along whole batches.
+            let mut divided = rows.transpose().to_owned();
+            linalg::solve_lower(root.lower.as_ref(), divided.as_mut().transpose_mut());
+            linalg::add_gram(gram.as_mut(), 1.0, divided.transpose());
+        }
+    };
+    let parts =
+        accumulate(runner, data, atoms, zeros, |gram, rows, _| add(gram, rows.subrows(0, size)))?;
     let noise_log_det = parts.iter().map(|part| part.noise_log_det).sum();
     let mut sum = zeros();
-    linalg::add_gram(sum.as_mut(), 1.0, prior.rows.as_ref());
+    add(&mut sum, prior.rows.as_ref());
     for part in parts {
         sum += part.sum;
     }
@@ -86,7 +122,7 @@ pub(super) fn factor_stably(
 ) -> Result<Root> {
     let level = runner.level;
     let empty = || Root::empty(data.n_parameters);
-    let parts = accumulate(runner, data, atoms, empty, |root, rows| root.absorb(level, rows))?;
+    let parts = accumulate(runner, data, atoms, empty, |root, rows, _| root.absorb(level, rows))?;
     let mut roots = parts.into_iter().map(|part| part.sum);
     let mut root = roots.next().unwrap_or_else(empty);
     for other in roots {
@@ -111,19 +147,19 @@ fn inflation(root: &Root, inverse: &Mat<f64>) -> f64 {
 }
 
 /// What some whitened rows add up to, and the log determinant of their noise.
-struct Accumulator<T> {
-    sum: T,
+pub(super) struct Accumulator<T> {
+    pub sum: T,
     noise_log_det: f64,
 }
 
 /// Folds the whitened rows of `atoms` into a few accumulators, split in a way that threads do not
-/// change.
-fn accumulate<T: Send>(
+/// change. `add` gets each batch with the entries that it came from.
+pub(super) fn accumulate<T: Send>(
     runner: &Runner,
     data: &Data,
     atoms: &[usize],
     start: impl Fn() -> T + Sync,
-    add: impl Fn(&mut T, MatRef<f64>) + Sync,
+    add: impl Fn(&mut T, MatRef<f64>, &[Entry]) + Sync,
 ) -> Result<Vec<Accumulator<T>>> {
     let p = data.n_parameters;
     let part_len = (PART_COST / (p * p)).clamp(BATCH, MAX_PART_LEN);
@@ -138,8 +174,12 @@ fn accumulate<T: Send>(
         |serial, buffer, (first, Accumulator { sum, noise_log_det })| {
             for part in parts.iter().skip(first).step_by(count) {
                 let rows = data.rows_of(part);
-                *noise_log_det +=
-                    data.stream(serial, &rows, Given::Nothing, buffer, |batch| add(sum, batch))?;
+                let mut rest = &rows[..];
+                *noise_log_det += data.stream(serial, &rows, Given::Nothing, buffer, |batch| {
+                    let (entries, later) = rest.split_at(batch.ncols());
+                    add(sum, batch, entries);
+                    rest = later;
+                })?;
             }
             Ok(())
         },

@@ -1,7 +1,7 @@
 //! The Gaussian linear model y ~ N(X theta, noise) with a normal prior, solved exactly.
 //!
-//! The model is factored once: by Cholesky if that is accurate, and by QR if the design is badly
-//! conditioned. Leaving a unit out is then a small update of that factorisation.
+//! The model is factored once: by Cholesky, with more care if the design is badly conditioned.
+//! Leaving a unit out is then a small update of that factorisation.
 
 mod data;
 mod factor;
@@ -9,9 +9,11 @@ mod leave_out;
 mod log_lik;
 mod noise;
 mod prior;
+mod products;
 mod refactor;
 pub(crate) mod root;
 mod units;
+mod weak;
 
 pub use data::Data;
 pub use leave_out::Prediction;

@@ -1,4 +1,4 @@
-//! Leave-unit-out without subtraction, for units that alone all but determine a parameter.
+//! Leave-unit-out without subtraction, for units that leave the model singular, or all but so.
 //!
 //! Each gets a QR factorisation of all the other rows, as a refit would. The work is shared by
 //! halving the list of units: a row is absorbed once per level, not once per unit.
@@ -40,7 +40,7 @@ impl Model {
         let per_thread = chosen.len().ilog2() as usize + 4;
         let n_roots = 3 * n_branches + runner.threads_for(usize::MAX).min(n_branches) * per_thread;
         require_room(n_roots * self.data.width().pow(2))?;
-        let touched = self.atoms_of(units, chosen);
+        let touched = units.atoms(&self.data, chosen);
         let cells = touched.len().saturating_mul(self.data.width().pow(2));
         let untouched = without(&self.data.atoms(), &touched);
         let root = factor_stably(runner, &self.data, &self.prior, &untouched)?;
@@ -71,7 +71,7 @@ impl Model {
     ) -> Result<Branch<'a>> {
         let (left, right) = whole.chosen.split_at(whole.chosen.len() / 2);
         let (chosen, mut root) = ([left, right][which], whole.root.clone());
-        let touched = self.atoms_of(units, chosen);
+        let touched = units.atoms(&self.data, chosen);
         self.absorb(runner, &mut root, &self.data.rows_of(&without(&whole.touched, &touched)))?;
         Ok(Branch { chosen, touched, root })
     }
@@ -81,7 +81,7 @@ impl Model {
         runner.check_interrupt()?;
         if let &[unit] = branch.chosen {
             let held_out = units.rows(unit);
-            let mates = self.block_mates(&branch.touched, held_out);
+            let mates = units.block_mates(&self.data, unit);
             let mut root = Cow::Borrowed(&branch.root);
             if !mates.is_empty() {
                 self.absorb(runner, root.to_mut(), &mates)?;
@@ -100,14 +100,6 @@ impl Model {
             root.absorb(runner.level, batch)
         })?;
         Ok(())
-    }
-
-    /// The rows of a unit's `atoms` that are not held out with it.
-    fn block_mates(&self, atoms: &[usize], held_out: &[Entry]) -> Vec<Entry> {
-        let key = |entry: &Entry| (self.data.noise.atom(entry.row), entry.row);
-        let mut mates = self.data.rows_of(atoms);
-        mates.retain(|mate| held_out.binary_search_by_key(&key(mate), key).is_err());
-        mates
     }
 
     /// `root` holds every row but those `held_out`.
@@ -152,17 +144,6 @@ impl Model {
             residual: observed - predicted,
             variance: noise_variance + parameter_variance,
         })
-    }
-
-    fn atoms_of(&self, units: &Units, chosen: &[usize]) -> Vec<usize> {
-        let mut atoms: Vec<usize> = chosen
-            .iter()
-            .flat_map(|&unit| units.rows(unit))
-            .map(|entry| self.data.noise.atom(entry.row))
-            .collect();
-        atoms.sort_unstable();
-        atoms.dedup();
-        atoms
     }
 }
 

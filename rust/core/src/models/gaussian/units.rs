@@ -116,4 +116,21 @@ impl Units {
     pub(super) fn rows(&self, unit: usize) -> &[Entry] {
         &self.entries[self.span(unit)]
     }
+
+    /// The atoms that any of these units touches, ascending.
+    pub(super) fn atoms(&self, data: &Data, chosen: &[usize]) -> Vec<usize> {
+        let rows = chosen.iter().flat_map(|&unit| self.rows(unit));
+        let mut atoms = Vec::from_iter(rows.map(|entry| data.noise.atom(entry.row)));
+        atoms.sort_unstable();
+        atoms.dedup();
+        atoms
+    }
+
+    /// The rows of a unit's atoms that are not held out with it.
+    pub(super) fn block_mates(&self, data: &Data, unit: usize) -> Vec<Entry> {
+        let key = |entry: &Entry| (data.noise.atom(entry.row), entry.row);
+        let mut mates = data.rows_of(&self.atoms(data, &[unit]));
+        mates.retain(|mate| self.rows(unit).binary_search_by_key(&key(mate), key).is_err());
+        mates
+    }
 }
