@@ -139,6 +139,39 @@ def test_a_held_out_study_has_no_part_in_its_own_prior():
         assert by_default.forecasts()[0].sd == pytest.approx(given.forecasts()[0].sd, rel=1e-5)
 
 
+def test_held_out_comparisons_of_multi_arm_trials_integrate_over_tau():
+    rng = np.random.default_rng(0)
+    trials = [rng.permutation(5)[:size] for size in (2, 2, 3, 3, 4, 4, 5) * 3]
+    arms = pd.DataFrame({"treatment": np.concatenate(trials)})
+    arms["study"] = np.repeat(range(len(trials)), [len(own) for own in trials])
+    arms["y"], arms["se"] = rng.normal(0.3 * arms["treatment"]), rng.uniform(0.1, 0.5, len(arms))
+    fitted = ho.Network(arms=arms, reference=0).fit(prior_sd=3, tau_prior_sd=1)
+
+    def log_evidence(kept):
+        is_first = ~kept["study"].duplicated().to_numpy()
+        same_study = kept["study"].to_numpy() == kept[["study"]].to_numpy()
+        differences = (np.eye(len(kept)) - (same_study & is_first))[~is_first]
+        design = differences @ np.eye(5)[kept["treatment"], 1:]
+        taus = np.arange(0.01, 6, 0.02)
+        densities = [
+            stats.multivariate_normal.pdf(
+                differences @ kept["y"],
+                cov=differences * (kept["se"].to_numpy() ** 2 + tau**2 / 2) @ differences.T
+                + 9 * design @ design.T,
+            )
+            for tau in taus
+        ]
+        return np.log(densities @ stats.norm.pdf(taus))
+
+    result = fitted.leave_out("comparison")
+    for label, got in zip(result.labels, result.elpd_i, strict=True):
+        is_scored = arms["treatment"].isin(map(int, label.split(" vs ")))
+        is_direct = is_scored.groupby(arms["study"]).transform("sum") == 2
+        want = log_evidence(arms[~is_direct | is_scored]) - log_evidence(arms[~is_direct])
+        assert got == pytest.approx(want, abs=1e-6)
+    assert len(result.labels) == 10
+
+
 def test_absolute_means():
     arms = {
         "study": list("aabb"),

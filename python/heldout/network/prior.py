@@ -1,8 +1,8 @@
 """Priors, with defaults that follow the outcome's own scale."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,15 +49,17 @@ class Priors:
     is_tau_scaled: bool = False
     """Whether the studies set the scale of tau's prior."""
 
-    def without(self, design: Design, studies: Collection[int]) -> "Priors":
-        """Those that the other studies would get by default."""
+    def tau_sds_without(self, design: Design, sets: Sequence[Sequence[int]]) -> list[float]:
+        """The SD of tau's prior without each set of studies. Empty if they do not set it."""
         if not self.is_tau_scaled:
-            return self
-        sums = np.delete(_contrast_squares(design), list(studies), axis=0).sum(axis=0)
-        return replace(self, tau=Spread(None, SPREAD_SCALES * _root_mean(sums)))
+            return []
+        squares = _contrast_squares(design)
+        return [
+            SPREAD_SCALES * _root_mean(np.delete(squares, own, axis=0).sum(axis=0)) for own in sets
+        ]
 
     def tau_sds_without_each(self, design: Design) -> list[float]:
-        """The same for each study in turn. Empty if the studies do not set it."""
+        """The same for each study in turn, in linear time."""
         if not self.is_tau_scaled:
             return []
         squares = _contrast_squares(design)

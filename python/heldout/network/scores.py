@@ -1,14 +1,12 @@
 """The scores of a network's held-out units."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations, compress
 
 import numpy as np
 
 from .. import _core
 from .._base.arguments import one_of
-from .._base.batches import for_batches
 from .._base.core_networks import UnitScores
 from .._base.types import Floats
 from ..results.elpd import Elpd, exact_result
@@ -77,36 +75,28 @@ def _comparisons(solver: Solver, threads: int | None) -> Elpd:
     is_scored = [solver.evidence.predicts(unit) for unit in parts.values()]
     if isinstance(fit, _core.CountNetwork):
         return _sampled(units, fit, [_score(fit, list(parts.values()), is_scored, threads)])
+    chosen = [
+        at
+        for at, unit in enumerate(parts.values())
+        if is_scored[at] and _leaves_sigma_informed(solver, unit)
+    ]
     held_out, densities = list(parts.values()), np.full(len(units), np.nan)
-
-    def score(batch: slice) -> None:
-        if is_scored[batch.start]:
-            densities[batch] = _density_of_differences(solver, held_out[batch.start])
-
-    # Each takes two small fits, which threads share better between them than within them.
-    for_batches(score, len(held_out), 1, threads)
+    studies = [[part.study for part in held_out[at]] for at in chosen]
+    densities[chosen] = fit.leave_comparisons_out(
+        [held_out[at] for at in chosen],
+        solver.priors.tau_sds_without(solver.design, studies),
+        threads,
+    )
     return exact_result(units, densities)
 
 
-def _density_of_differences(solver: Solver, unit: Sequence[Part]) -> float:
-    """The evidence with only the scored arms' means of these studies, over that with none."""
-    design, studies = solver.design, [part.study for part in unit]
-    without = design.regrouped(dict.fromkeys(studies, ()))
-    priors = solver.priors.without(design, studies)
-    if priors.sigma.known is None and not any(own.outcome.any() for own in without.patients):
-        return np.nan  # No other patients say what sigma is.
-    with_arms = design.regrouped({part.study: [part.scored] for part in unit})
-    # Their baselines and their patients' spreads are not scored.
-    names = {design.studies[study] for study in studies}
-    with_means = replace(
-        with_arms,
-        has_levels=[own and study not in studies for study, own in enumerate(design.has_levels)],
-        patients=[own for own in with_arms.patients if with_arms.arms[own.arm][0] not in names],
+def _leaves_sigma_informed(solver: Solver, unit: Sequence[Part]) -> bool:
+    """Whether sigma is known, or the patients of other studies say what it is."""
+    design = solver.design
+    lost = {arm for part in unit for arm in design.arms_by_study[part.study]}
+    return solver.priors.sigma.known is not None or any(
+        own.arm not in lost and own.outcome.any() for own in design.patients
     )
-    numerator, denominator = (
-        _core.ContinuousNetwork(own, priors, 1).log_evidence() for own in (with_means, without)
-    )
-    return numerator - denominator
 
 
 def _arms_or_rows(solver: Solver, unit: str, threads: int | None) -> Elpd:

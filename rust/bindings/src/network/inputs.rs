@@ -156,11 +156,11 @@ impl From<Spread> for network::Spread {
     }
 }
 
-/// What is held out of one study of counts.
+/// What is held out of one study.
 #[derive(FromPyObject)]
 pub struct Part {
-    study: usize,
-    scored: Vec<usize>,
+    pub study: usize,
+    pub scored: Vec<usize>,
     kept: Vec<usize>,
 }
 

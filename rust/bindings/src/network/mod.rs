@@ -4,7 +4,7 @@ mod inputs;
 mod outputs;
 mod population;
 
-use heldout_core::network::{self, ContinuousFit, CountFit, Sampling, Unit};
+use heldout_core::network::{self, Comparison, ContinuousFit, CountFit, Sampling, Unit};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -47,10 +47,6 @@ impl ContinuousNetwork {
         Ok(Posterior::new(py, run(py, threads, |runner| self.0.posterior(runner))?))
     }
 
-    fn log_evidence(&self) -> f64 {
-        self.0.log_evidence()
-    }
-
     /// Without `arms`, the units are the studies.
     fn leave_out<'py>(
         &self,
@@ -64,6 +60,23 @@ impl ContinuousNetwork {
             None => self.0.study_units(),
         };
         Ok(run(py, threads, |runner| self.0.leave_out(runner, &units, &tau_sds))?.into_pyarray(py))
+    }
+
+    fn leave_comparisons_out<'py>(
+        &self,
+        py: Python<'py>,
+        units: Vec<Vec<Part>>,
+        tau_sds: Vec<f64>,
+        threads: Option<i64>,
+    ) -> PyResult<Output<'py, f64>> {
+        let comparison = |(at, parts): (usize, Vec<Part>)| Comparison {
+            studies: parts.into_iter().map(|part| (part.study, part.scored)).collect(),
+            tau_sd: tau_sds.get(at).copied(),
+        };
+        let comparisons = Vec::from_iter(units.into_iter().enumerate().map(comparison));
+        let densities =
+            run(py, threads, |runner| self.0.leave_comparisons_out(runner, &comparisons))?;
+        Ok(densities.into_pyarray(py))
     }
 
     fn leave_patients_out<'py>(

@@ -40,7 +40,7 @@ mod priors;
 mod results;
 mod rows;
 
-pub use continuous::ContinuousFit;
+pub use continuous::{Comparison, ContinuousFit};
 pub use counts::{
     Column, CountFit, CountScores, CountTerm, Counted, Counts, Diagnostics, Link, Marginal,
     Members, Part, Sampling, integration_points, latent_correlation, mean_response,

@@ -27,7 +27,7 @@ impl ContinuousFit {
         let shares = whole_shares(nodes.iter().map(|node| node.log_mass.exp()), count);
         for (node, share) in nodes.iter().zip(shares).filter(|(_, share)| *share > 0) {
             let own = &mut coefficients[tau.len() * q..][..share * q];
-            self.model.solve(runner, node, 0)?.model.sample(runner, rng.random(), own)?;
+            self.model.solve(runner, node, &[])?.model.sample(runner, rng.random(), own)?;
             for (axis, values) in [(TAU, &mut tau), (SIGMA, &mut sigma)] {
                 values.extend(self.lattice.axes[axis].around_node(node.index[axis], share));
             }

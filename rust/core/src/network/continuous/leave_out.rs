@@ -6,6 +6,7 @@
 
 use super::{ContinuousFit, Lattice, Node, TAU};
 use crate::integrate::lattice::Spread;
+use crate::network::Priors;
 use crate::network::linear::{Anchored, Part, Setting, Solved, Unit, by_anchor};
 use crate::{Result, Runner, invalid};
 
@@ -20,9 +21,16 @@ pub(super) struct Evidences {
 
 /// The SDs of the half-normal priors on tau: the fit's, and that for one held-out unit.
 #[derive(Clone, Copy)]
-struct OwnPrior(Option<(f64, f64)>);
+pub(super) struct OwnPrior(Option<(f64, f64)>);
 
 impl OwnPrior {
+    pub fn new(priors: &Priors, tau_sd: Option<f64>) -> Self {
+        match priors.tau {
+            Spread::HalfNormal(fit) => Self(tau_sd.map(|own| (fit, own))),
+            _ => Self(None),
+        }
+    }
+
     fn log_ratio(self, node: &Node) -> f64 {
         let tau = node.scales[TAU];
         self.0.map_or(0.0, |(fit, own)| 0.5 * ((tau / fit).powi(2) - (tau / own).powi(2)))
@@ -62,10 +70,10 @@ impl ContinuousFit {
     /// The log density of each patient given all other data, arm after arm; NaN where not
     /// estimable.
     pub fn leave_patients_out(&self, runner: &Runner) -> Result<Vec<f64>> {
-        let with_no_prior =
-            Solved::new(runner, &self.model.means, Setting::flat(0))?.patient_densities(runner)?;
+        let with_no_prior = Solved::new(runner, &self.model.means, Setting::flat(&[]))?
+            .patient_densities(runner)?;
         let lattice = self.integrate(runner, with_no_prior.len(), |serial, node| {
-            let solved = self.model.solve(serial, node, 0)?;
+            let solved = self.model.solve(serial, node, &[])?;
             let (evidence, densities) = (solved.log_evidence(), solved.patient_densities(serial)?);
             // A patient who is not estimable is left in, to keep that integrand finite.
             let without = densities
@@ -97,40 +105,45 @@ impl ContinuousFit {
         let estimable = means.estimable(runner, units)?;
         let groups = by_anchor(layout, units, |number| estimable[number]);
         let numbers = Vec::from_iter(groups.iter().flat_map(|group| group.numbers.clone()));
-        let own_prior = |&number: &usize| match (
-            self.model.priors.tau,
-            tau_sds.get(layout.study_of(units[number].means.start)),
-        ) {
-            (Spread::HalfNormal(fit), Some(&own)) => OwnPrior(Some((fit, own))),
-            _ => OwnPrior(None),
+        let own_prior = |&number: &usize| {
+            let study = layout.study_of(units[number].means.start);
+            OwnPrior::new(&self.model.priors, tau_sds.get(study).copied())
         };
         let priors = Vec::from_iter(numbers.iter().map(own_prior));
-        let lattice = self.integrate(runner, 0, |serial, node| {
-            let mut values = self.evidences_at(serial, node, &groups)?;
-            for (pair, prior) in values[1..].chunks_mut(2).zip(&priors) {
+        let evidences_at = |serial: &Runner, node: &Node| self.evidences_at(serial, node, &groups);
+        let lattice = self.integrate_pairs(runner, &priors, evidences_at)?;
+        Ok(Evidences { numbers, lattice, priors })
+    }
+
+    /// Integrates the whole evidence, and then a pair of evidences under each of the `priors`.
+    pub(super) fn integrate_pairs(
+        &self,
+        runner: &Runner,
+        priors: &[OwnPrior],
+        evidences_at: impl Fn(&Runner, &Node) -> Result<Vec<f64>> + Sync,
+    ) -> Result<Lattice> {
+        self.integrate(runner, 0, |serial, node| {
+            let mut values = evidences_at(serial, node)?;
+            for (pair, prior) in values[1..].chunks_mut(2).zip(priors) {
                 pair.iter_mut().for_each(|value| *value += prior.log_ratio(node));
             }
             Ok(values)
-        })?;
-        Ok(Evidences { numbers, lattice, priors })
+        })
     }
 
     /// The integrands of [`Evidences`] under the fit's own prior, at one node.
     fn evidences_at(&self, runner: &Runner, node: &Node, groups: &[Anchored]) -> Result<Vec<f64>> {
-        let has_patients = |unit: &Unit| self.model.means.patients_of(unit.spreads.start).is_some();
         let mut values = Vec::new();
-        for Anchored { anchor, units, .. } in groups {
-            let solved = self.model.solve(runner, node, *anchor)?;
+        for Anchored { anchors, units, .. } in groups {
+            let solved = self.model.solve(runner, node, anchors)?;
             let evidence = solved.log_evidence();
             if values.is_empty() {
                 values.push(evidence);
             }
-            let with_patients: Vec<_> = units.iter().filter(|u| has_patients(u)).cloned().collect();
-            let mut spreads = solved.leave_out(runner, &with_patients, Part::Spread)?.into_iter();
+            let spreads = solved.leave_out(runner, units, Part::Spread)?;
             let wholes = solved.leave_out(runner, units, Part::Whole)?;
-            for (unit, whole) in units.iter().zip(wholes) {
-                let spread = if has_patients(unit) { spreads.next() } else { None };
-                values.extend([evidence - spread.unwrap_or(0.0), evidence - whole]);
+            for (spread, whole) in spreads.into_iter().zip(wholes) {
+                values.extend([evidence - spread, evidence - whole]);
             }
         }
         Ok(values)

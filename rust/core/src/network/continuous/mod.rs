@@ -1,10 +1,13 @@
 //! Networks with a continuous outcome: exact given tau and sigma, which a lattice integrates out.
 
 mod checks;
+mod comparisons;
 mod deviance;
 mod draws;
 mod leave_out;
 mod posterior;
+
+pub use comparisons::Comparison;
 
 use super::linear::{Setting, Solved};
 use super::priors::spreads_not_integrable;
@@ -47,7 +50,7 @@ impl ContinuousFit {
         let tau = Axis::from_zero(priors.tau, means.smallest_se(typical_sigma));
         let model = Model { means, priors };
         let log_evidence =
-            |serial: &Runner, node: &Node| Ok(vec![model.solve(serial, node, 0)?.log_evidence()]);
+            |serial: &Runner, node: &Node| Ok(vec![model.solve(serial, node, &[])?.log_evidence()]);
         let cells = model.cells_per_node();
         let lattice = Lattice::integrate(runner, cells, [tau, sigma], [0, 0], log_evidence)?
             .ok_or_else(spreads_not_integrable)?;
@@ -86,9 +89,18 @@ struct Model {
 }
 
 impl Model {
-    fn solve(&self, runner: &Runner, node: &Node, anchor: usize) -> Result<Solved<'_>> {
+    fn solve<'a>(
+        &'a self,
+        runner: &Runner,
+        node: &Node,
+        anchors: &'a [usize],
+    ) -> Result<Solved<'a>> {
         let [tau, sigma] = node.scales;
-        Solved::new(runner, &self.means, Setting { priors: Some(&self.priors), tau, sigma, anchor })
+        Solved::new(
+            runner,
+            &self.means,
+            Setting { priors: Some(&self.priors), tau, sigma, anchors },
+        )
     }
 
     fn cells_per_node(&self) -> usize {
@@ -104,7 +116,7 @@ impl Model {
         work: impl Fn(&Runner, &Node, Solved) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let at_node = |serial: &Runner, _: &mut (), at: usize| {
-            work(serial, &nodes[at], self.solve(serial, &nodes[at], 0)?)
+            work(serial, &nodes[at], self.solve(serial, &nodes[at], &[])?)
         };
         runner.map(self.cells_per_node() * nodes.len(), nodes.len(), || (), at_node)
     }

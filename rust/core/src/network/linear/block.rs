@@ -27,7 +27,7 @@ pub(super) struct Block {
 
 impl Block {
     pub fn new(means: &Means, study: usize, setting: Setting) -> Self {
-        let (layout, anchor) = (&means.layout, setting.anchor);
+        let (layout, anchor) = (&means.layout, setting.anchor(study));
         let arms = layout.arms(study);
         let anchor_arm = arms.start + anchor;
         let level_priors = setting.priors.filter(|_| means.studies[study].has_level);
@@ -90,7 +90,7 @@ struct StudyNoise<'a> {
 
 impl StudyNoise<'_> {
     fn of_rows(&self, a: usize, b: usize) -> f64 {
-        let anchor = self.setting.anchor;
+        let anchor = self.setting.anchor(self.study);
         if b != anchor {
             self.of_row_and_arm(a, b) - self.of_row_and_arm(a, anchor)
         } else if a != anchor {
@@ -101,7 +101,7 @@ impl StudyNoise<'_> {
     }
 
     fn of_row_and_arm(&self, row: usize, arm: usize) -> f64 {
-        let anchor = self.setting.anchor;
+        let anchor = self.setting.anchor(self.study);
         if row == anchor {
             self.of_arms(row, arm)
         } else {

@@ -41,14 +41,18 @@ pub(super) struct Setting<'a> {
     pub priors: Option<&'a Priors>,
     pub tau: f64,
     pub sigma: f64,
-    /// The position among each study's arms of the one that the others are differences from. It
-    /// cannot be held out.
-    pub anchor: usize,
+    /// For each study, the position of the arm that the others are differences from. That arm
+    /// cannot be held out alone. Empty for the baseline arms.
+    pub anchors: &'a [usize],
 }
 
-impl Setting<'_> {
-    pub fn flat(anchor: usize) -> Self {
-        Self { priors: None, tau: 1.0, sigma: 1.0, anchor }
+impl<'a> Setting<'a> {
+    pub fn flat(anchors: &'a [usize]) -> Self {
+        Self { priors: None, tau: 1.0, sigma: 1.0, anchors }
+    }
+
+    fn anchor(&self, study: usize) -> usize {
+        self.anchors.get(study).copied().unwrap_or(0)
     }
 }
 

@@ -79,13 +79,31 @@ impl<'a> Solved<'a> {
 
     /// The log density of that part of each unit, given all else. NaN where not estimable.
     pub fn leave_out(&self, runner: &Runner, units: &[Unit], part: Part) -> Result<Vec<f64>> {
-        let rows = units.iter().map(|unit| self.rows(unit, part, &[]));
-        let predictions =
-            self.model.leave_out(runner, &Units::weighted(self.model.data(), rows)?)?;
-        let density = |(prediction, unit): (&Prediction, &Unit)| {
-            prediction.log_density + self.remainders(unit.spreads.clone())
-        };
-        Ok(predictions.iter().zip(units).map(density).collect())
+        self.leave_together_out(runner, units.iter().map(std::slice::from_ref), part)
+    }
+
+    /// The same for sets of units, each set jointly.
+    pub fn leave_together_out<'u>(
+        &self,
+        runner: &Runner,
+        sets: impl Iterator<Item = &'u [Unit]>,
+        part: Part,
+    ) -> Result<Vec<f64>> {
+        let (mut densities, mut with_rows, mut row_sets) = (Vec::new(), Vec::new(), Vec::new());
+        for (number, set) in sets.enumerate() {
+            densities.push(set.iter().map(|unit| self.remainders(unit.spreads.clone())).sum());
+            let rows = Vec::from_iter(set.iter().flat_map(|unit| self.rows(unit, part, &[])));
+            if !rows.is_empty() {
+                with_rows.push(number);
+                row_sets.push(rows);
+            }
+        }
+        let units = Units::weighted(self.model.data(), row_sets)?;
+        for (number, prediction) in with_rows.into_iter().zip(self.model.leave_out(runner, &units)?)
+        {
+            densities[number] += prediction.log_density;
+        }
+        Ok(densities)
     }
 
     /// What predicts some combinations of each unit's differences from the anchor, without the
@@ -114,7 +132,8 @@ impl<'a> Solved<'a> {
             let block = Block::new(self.means, study, self.setting);
             // The anchor's own row is all but taken up by the baseline, and would only cost digits.
             let kept = Vec::from_iter(
-                (0..block.y.len()).filter(|&row| block.positions[row] != self.setting.anchor),
+                (0..block.y.len())
+                    .filter(|&row| block.positions[row] != self.setting.anchor(study)),
             );
             let (mut design, mut y) = (Vec::new(), Vec::new());
             for &row in &kept {

@@ -7,7 +7,7 @@ use crate::{Error, Result, Runner};
 /// Units that one model can hold out.
 pub(crate) struct Anchored {
     /// As in [`Setting`].
-    pub anchor: usize,
+    pub anchors: Vec<usize>,
     /// The units' positions in the caller's list.
     pub numbers: Vec<usize>,
     /// The units themselves.
@@ -21,14 +21,14 @@ pub(crate) fn by_anchor(
     units: &[Unit],
     is_chosen: impl Fn(usize) -> bool,
 ) -> Vec<Anchored> {
-    let empty = |anchor| Anchored { anchor, numbers: Vec::new(), units: Vec::new() };
-    let mut groups = vec![empty(0), empty(1)];
+    let empty = |anchors| Anchored { anchors, numbers: Vec::new(), units: Vec::new() };
+    let mut groups = vec![empty(Vec::new()), empty(vec![1; layout.n_studies()])];
     for (number, unit) in units.iter().enumerate().filter(|&(number, _)| is_chosen(number)) {
         let group = &mut groups[usize::from(layout.is_baseline(unit.means.start))];
         group.numbers.push(number);
         group.units.push(unit.clone());
     }
-    groups.retain(|group| group.anchor == 0 || !group.units.is_empty());
+    groups.retain(|group| group.anchors.is_empty() || !group.units.is_empty());
     groups
 }
 
@@ -44,14 +44,14 @@ impl Means {
 
     /// Fails with [`Error::Singular`] unless the data determine every coefficient.
     fn require_identified(&self, runner: &Runner) -> Result<()> {
-        Solved::new(runner, self, Setting::flat(0)).map(drop)
+        Solved::new(runner, self, Setting::flat(&[])).map(drop)
     }
 
     /// For each unit, whether the other data still determine every coefficient.
     pub(crate) fn estimable(&self, runner: &Runner, units: &[Unit]) -> Result<Vec<bool>> {
         let mut estimable = vec![false; units.len()];
         for group in by_anchor(&self.layout, units, |_| true) {
-            let solved = Solved::new(runner, self, Setting::flat(group.anchor))?;
+            let solved = Solved::new(runner, self, Setting::flat(&group.anchors))?;
             let densities = solved.leave_out(runner, &group.units, Part::Whole)?;
             for (number, density) in group.numbers.into_iter().zip(densities) {
                 estimable[number] = !density.is_nan();
