@@ -182,6 +182,44 @@ def test_forecasts_that_miss_a_new_mode_are_flagged(seed, n_rows):
     assert result.flagged[is_wrong].all()
 
 
+@pytest.mark.parametrize("change", [0, 2])
+def test_a_new_mode_is_flagged_where_each_step_has_its_own_effect(change):
+    rng, n_rows, spread = np.random.default_rng(5), 58, 0.1
+    y = 0.3 * rng.standard_t(3, n_rows) + change * (np.arange(n_rows) > 25)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(15)
+
+    def integrated(level):
+        terms = stats.t.pdf((y - level)[..., None], 3, spread * nodes, 0.3)
+        return np.log(terms @ weights / weights.sum())
+
+    marginal, expected = by_quadrature(integrated)
+    level, candidates = marginal.points, rng.normal(size=(4000, n_rows, 20))
+    fits = stats.t.logpdf((y - level)[..., None], 3, spread * candidates, 0.3)
+    chosen = (fits + rng.gumbel(size=fits.shape)).argmax(axis=2, keepdims=True)
+    effects = np.take_along_axis(candidates, chosen, axis=2)[..., 0]
+
+    def residuals(at):
+        return (y - at[:, :1] - spread * at[:, 1:]) / 0.3
+
+    def gradient(at, weights):
+        slopes = weights * 4 * residuals(at) / (3 + residuals(at) ** 2) / 0.3
+        return np.column_stack([slopes.sum(axis=1), spread * slopes]) - at
+
+    posterior = heldout.Posterior(
+        np.column_stack([level, effects]).reshape(4, 1000, -1),
+        log_prior=lambda at: -0.5 * at**2,
+        log_lik=lambda at: stats.t.logpdf(0, 3, 0, 0.3) - 2 * np.log1p(residuals(at) ** 2 / 3),
+        gradient=gradient,
+    )
+    if not change:
+        return assert_right(heldout.lfo(posterior, start=10), expected)
+    with pytest.warns(heldout.ReliabilityWarning, match="several modes"):
+        result = heldout.lfo(posterior, start=10, max_refits=0)
+    is_wrong = np.abs(result.elpd_i - expected) > 0.2
+    assert is_wrong.any()
+    assert result.flagged[is_wrong].all()
+
+
 def test_rows_may_share_a_date_and_come_in_any_order():
     (x, y), order = series(36), np.random.default_rng(1).permutation(36)
     day = np.arange(36) // 3

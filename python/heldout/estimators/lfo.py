@@ -11,7 +11,6 @@ from .._base.extras import import_extra
 from .._base.text import count
 from .._base.types import Array, Floats, Group, Indices, Numbers
 from ..models.posterior import Posterior
-from ..models.posterior.model import Density
 from ..models.posterior.readers import SLAB_CELLS
 from ..results.elpd import Elpd, warned
 from ..results.fingerprint import Fingerprint
@@ -21,7 +20,6 @@ from ..sources.description import Description
 from ..sources.roles import VarName
 from .jacobian import Jacobian
 from .ladder.approximate import is_approximate
-from .ladder.modes import DISAGREEMENT, Carried
 from .ladder.repairs import Effort
 from .ladder.resuming import resumed
 from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits, task_name
@@ -29,6 +27,12 @@ from .ladder.unseen import ABSENT, GIVEN, Progress, Refit, as_posterior, refits,
 LEAST_STEPS_AHEAD = 64
 """One refit serves until the data have doubled, or for this many steps if that is more. By then
 the posterior may have mass that its draws never saw."""
+_N_COMPARED = 16
+"""Two fits are compared on this many of the latest steps, which a new mode explains."""
+_DISAGREEMENT = (
+    "Two fits to the same past disagree, so its posterior may have several modes, as after a "
+    "change of level. The forecasts that rest on them are flagged."
+)
 
 
 def lfo(
@@ -90,37 +94,49 @@ def lfo(
         while done.n_done < len(units):
             step = series.first + done.n_done
             [refit] = refits(staged, [series.step_of < step], [step], effort)
-            if done.flag_disagreement(refit.points, step, staged.density, series.step_of, threads):
+            if done.flag_disagreement(refit, series, step, effort):
                 refit = refit._replace(has_diverged=True)
             n_scored = _score_from(refit, series, step, done, effort)
             done.fitted.append(step)
             done.n_done += n_scored
             advance(n_scored)
         if not is_approximate(posterior):
-            end = len(series.times)
-            done.flag_disagreement(posterior.points, end, staged.density, series.step_of, threads)
+            done.flag_disagreement(Refit.of_all(staged, threads), series, len(series.times), effort)
     fields, cautions = done.ledger.fields("lfo"), (*about.cautions, *done.cautions)
     result = Elpd(units, **fields, fitted_at=series.times[done.fitted], cautions=cautions)
     return warned(jacobian.of_some(series.scored).applied(result))
 
 
+class _Carried(NamedTuple):
+    """Weighted draws, and the forecasts that were scored from them."""
+
+    points: Floats
+    log_weights: Floats
+    n_steps: int
+    """The number of first steps that the weights allow for."""
+    units: slice
+
+
 class _Forecasts(Progress):
     def __init__(self, n_units: int) -> None:
         super().__init__(n_units, "lfo")
-        self.carried: Carried | None = None
+        self.carried: _Carried | None = None
         """The draws that scored the latest forecasts."""
         self.cautions: tuple[str, ...] = ()
 
     def flag_disagreement(
-        self, points: Floats, n_steps: int, density: Density, step_of: Indices, threads: int | None
+        self, fit: Refit, series: "_Series", n_steps: int, effort: Effort
     ) -> bool:
-        """Whether another fit disagrees with the latest draws, whose forecasts it then flags."""
-        carried = self.carried
-        if carried is None or not carried.disagrees_with(
-            points, n_steps, density, step_of, threads
-        ):
+        """Whether a fit to the first `n_steps` disagrees with the latest draws, whose forecasts it
+        then flags."""
+        if self.carried is None:
             return False
-        self.ledger.unmixed[carried.units], self.cautions = True, (DISAGREEMENT,)
+        points, log_weights, n_weighted, units = self.carried
+        first = min(max(n_steps - _N_COMPARED, 0), n_weighted)
+        ladder = fit.ladder(series.steps_from(first, n_steps - first), effort)
+        if not ladder.disagrees_with(points, log_weights, n_steps - n_weighted, effort.threads):
+            return False
+        self.ledger.unmixed[units], self.cautions = True, (_DISAGREEMENT,)
         return True
 
 
@@ -241,7 +257,7 @@ def _score_from(refit: Refit, series: _Series, step: int, done: _Forecasts, effo
     if n_scored := len(found["elpd"]):
         units, end = slice(done.n_done, done.n_done + n_scored), step + n_scored
         done.ledger.enter_unseen(units, found, "lfo", refit.has_diverged)
-        done.carried = None if cloud is None else Carried(**cloud, n_steps=end, units=units)
+        done.carried = _Carried(**cloud, n_steps=end, units=units)
         return n_scored
     # Even the first window is too far in the tail for a plain mean, so it climbs the ladder.
     in_window = np.minimum(series.steps_from(step, series.horizon), 0)

@@ -222,14 +222,27 @@ impl Ladder {
         py: Python<'py>,
         horizon: usize,
         threads: Option<i64>,
-    ) -> PyResult<(Unseen<'py>, Option<Cloud<'py>>)> {
-        let (found, cloud) =
+    ) -> PyResult<(Unseen<'py>, Cloud<'py>)> {
+        let (found, ladder::Cloud { points, log_weights }) =
             self.run(py, threads, &[], |runner, ladder, _| ladder.forecast(runner, horizon))?;
-        let converted = |ladder::Cloud { points, log_weights }| Cloud {
-            points: points.into_pyarray(py),
-            log_weights: log_weights.into_pyarray(py),
-        };
-        Ok((Unseen::new(py, found), cloud.map(converted)))
+        let (points, log_weights) = (points.into_pyarray(py), log_weights.into_pyarray(py));
+        Ok((Unseen::new(py, found), Cloud { points, log_weights }))
+    }
+
+    fn disagrees_with(
+        &self,
+        py: Python<'_>,
+        points: Input2<'_, f64>,
+        log_weights: Input1<'_, f64>,
+        n_unweighted: usize,
+        threads: Option<i64>,
+    ) -> PyResult<bool> {
+        let (points, log_weights) =
+            (points.as_array().to_owned(), log_weights.as_array().to_owned());
+        let cloud = ladder::Cloud { points, log_weights };
+        self.run(py, threads, &[], |runner, ladder, _| {
+            ladder.disagrees_with(runner, &cloud, n_unweighted)
+        })
     }
 
     fn match_moments<'py>(

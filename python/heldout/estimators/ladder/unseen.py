@@ -42,6 +42,12 @@ class Refit(NamedTuple):
     has_diverged: bool
     dependence: _core.Dependence
 
+    @classmethod
+    def of_all(cls, posterior: Posterior, threads: int | None) -> "Refit":
+        """The user's own fit, to all the data."""
+        draws = posterior.points.reshape(posterior.n_chains or 1, -1, posterior.points.shape[1])
+        return cls(draws, posterior.density, False, posterior.dependence(threads))
+
     @property
     def points(self) -> Floats:
         """The draws of one chain after another."""

@@ -12,6 +12,7 @@ mod marginal;
 mod matching;
 mod misfit;
 mod model;
+mod modes;
 mod refit;
 mod structure;
 #[cfg(test)]

@@ -58,9 +58,8 @@ impl Ladder<'_> {
     /// The units are successive steps. Scores each window of `horizon` of them, given all before
     /// it, and stops before the first that cannot be trusted.
     ///
-    /// Unless the steps have parameters of their own, it also gives the posterior after the first
-    /// step of the last window that it scored.
-    pub fn forecast(&self, runner: &Runner, horizon: usize) -> Result<(Unseen, Option<Cloud>)> {
+    /// It also gives the posterior after the first step of the last window that it scored.
+    pub fn forecast(&self, runner: &Runner, horizon: usize) -> Result<(Unseen, Cloud)> {
         let (n_draws, horizon) = (self.fit.draws.nrows(), horizon.max(1));
         let n_windows = (self.ownership.parameters.len() + 1).saturating_sub(horizon);
         let (mut found, mut influence) = (Unseen::default(), Array1::zeros(n_draws));
@@ -86,7 +85,7 @@ impl Ladder<'_> {
             cloud = carried;
         }
         found.mcse = self.mcse_of_mean(runner, &influence.to_vec())?;
-        Ok((found, (!self.has_own_parameters()).then_some(cloud)))
+        Ok((found, cloud))
     }
 
     /// The density of some steps under weighted draws, and what each draw adds to its error. `None`
@@ -112,7 +111,11 @@ impl Ladder<'_> {
     }
 
     /// Steps x points, in a form that adds up over steps.
-    fn log_lik_of_steps(&self, runner: &Runner, points: ArrayView2<f64>) -> Result<Vec<f64>> {
+    pub(super) fn log_lik_of_steps(
+        &self,
+        runner: &Runner,
+        points: ArrayView2<f64>,
+    ) -> Result<Vec<f64>> {
         let fit = Fit { draws: points.view(), ..self.fit.reborrow() };
         let steps = Vec::from_iter(0..self.ownership.parameters.len());
         // Steps that share a term of the prior, as states do, are each integrated given the others,
