@@ -204,3 +204,19 @@ def test_draws_without_a_chain_axis_are_not_taken_for_chains():
         warnings.simplefilter("error")
         for many_chains in (log_lik.reshape(1000, 4, 500), log_lik.reshape(200, 20, 500)):
             assert ho.loo(many_chains).elpd == ho.loo(log_lik).elpd
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-01-01", periods=4, freq="250ms"),
+        pd.date_range("2024-01-01", periods=4, freq="250ms", tz="Asia/Tokyo"),
+        pd.period_range("2024-01-01", periods=4, freq="ms"),
+        pd.to_timedelta([0, 250, 500, 750], "ms"),
+    ],
+    ids=["dates", "zoned", "periods", "durations"],
+)
+def test_a_point_in_a_time_does_not_make_it_an_element(times):
+    frame = PLAIN.set_axis(times, axis=1).set_index(pd.MultiIndex.from_frame(pd.DataFrame(CHAINS)))
+    np.testing.assert_array_equal(ho.loo(frame).elpd_i, WANT.elpd_i)
+    assert ho.read(frame).n_chains == 2

@@ -201,6 +201,7 @@ ONE_VALUE = [
     [[(-1) ** at * (2**63 - 6 + at) for at in range(12)]] * 2,
     [np.arange(5, 17, dtype=np.int8), np.arange(5.0, 17), np.arange(5, 17).astype(str)],
     [np.arange(1, 13) / 10, SINGLE, SINGLE.astype(float), SINGLE.astype(str)],
+    [[f"{chr(0x660 + at % 10)}{at}{end}" for at in range(12)] for end in ("", ".0")],
     [IDS, np.array(IDS, "S"), pd.Categorical(IDS)],
     [[(day, "n") for day in DAYS], [(day, "n") for day in DAYS.tolist()]],
 ]

@@ -1,5 +1,6 @@
 """Every container gives the numbers of the plain array."""
 
+import io
 import sys
 
 import h5py
@@ -202,6 +203,18 @@ def test_large_npy_files_in_every_layout(tmp_path, monkeypatch, dtype, order, sh
     np.save(tmp_path / "a.npy", values)
     for threads in (1, 2):
         assert_identical(ho.loo(tmp_path / "a.npy", threads=threads), ho.loo(values))
+
+
+def test_a_temporary_copy_that_is_cut_short_is_not_scored(monkeypatch):
+    class Short(io.BytesIO):
+        def readinto(self, buffer):
+            self.truncate(1000)
+            return super().readinto(buffer)
+
+    monkeypatch.setattr("heldout.sources.readers.disk.MAX_BLOCK_CELLS", 600)
+    monkeypatch.setattr("tempfile.TemporaryFile", Short)
+    with pytest.raises(ValueError, match="was cut short"):
+        ho.loo(zarr.array(VALUES, chunks=(1, 2, 24)))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -100,7 +100,9 @@ def plain_values(labels: Array) -> list[Any]:
     """Each label's value as a number, as text, or as a tuple of those, which JSON can hold."""
     if labels.dtype.kind in "iubU":
         return as_list(labels)
-    return [_plain(label) for label in labels]
+    if labels.dtype.kind == "M":
+        return as_list(np.datetime_as_string(labels, unit="auto"))
+    return [label if type(label) is str else _plain(label) for label in labels]
 
 
 def _plain(label: Any) -> Hashable:

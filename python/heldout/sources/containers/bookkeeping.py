@@ -9,7 +9,7 @@ from ..._base.types import Array
 from ...results.labelled import are_positions
 from ...results.layout import Axis
 from ..weights import WEIGHT_NAMES
-from .frames import Frame
+from .frames import Frame, name_key
 
 _CHAIN = re.compile(r"\.?chain(__|_id)?")
 _DRAW_IN_CHAIN = re.compile(r"\.?iter(ation)?(__)?")
@@ -28,17 +28,13 @@ _MIN_RISING = 20
 """Counts are not in rising order by chance over this many draws."""
 
 
-def _key(name: object) -> str:
-    return str(name).strip().lower()
-
-
-def is_sampler_column(name: object) -> bool:
-    return _SAMPLER.fullmatch(_key(name)) is not None
+def sampler_columns(frame: Frame) -> list[int]:
+    return frame.named(_SAMPLER.fullmatch)
 
 
 def is_nameless(name: object) -> bool:
     """Whether it is what pandas or R call an index that has no name."""
-    return _NAMELESS.fullmatch(_key(name)) is not None
+    return _NAMELESS.fullmatch(name_key(name)) is not None
 
 
 def has_fractions(values: Array) -> bool:
@@ -61,19 +57,17 @@ def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
         pattern: [] for pattern in (_CHAIN, _DRAW_IN_CHAIN, _DRAW, _NAMELESS, _ROW_NUMBER)
     }
     any_known = re.compile("|".join(own.pattern for own in (*found, _STATED_WEIGHT, _WARM_UP)))
-    index: list[int] = []
-    rest: list[int] = []
+    known = set(frame.named(any_known.fullmatch))
+    index = [at for at in sorted(frame.index) if at not in known]
+    not_data = known.union(index)
     weights: dict[str, int] = {}
-    for at, name in enumerate(map(_key, frame.names)):
-        if not any_known.fullmatch(name):
-            (index if at in frame.index else rest).append(at)
-            continue
-        values = frame.column(at)
+    for at in sorted(known):
+        name, values = name_key(frame.names[at]), frame.column(at)
         pattern = next((own for own in found if own.fullmatch(name)), None)
         if _STATED_WEIGHT.fullmatch(name):
             weights[name] = at
         elif has_fractions(values) and at not in frame.index and (at or pattern is not _NAMELESS):
-            rest.append(at)
+            not_data.remove(at)
         elif pattern is None:
             _refuse_warm_up(values, frame.names[at], where)
         else:
@@ -85,7 +79,7 @@ def find_bookkeeping(frame: Frame, where: str) -> Bookkeeping:
         chains[0] if chains else None,
         draws[0] if draws else None,
         [*found[_ROW_NUMBER], *found[_NAMELESS], *index],
-        rest,
+        [at for at in range(len(frame.names)) if at not in not_data],
         weights,
     )
 
@@ -124,7 +118,9 @@ def observation_columns(
     candidates = {*positions[:_EDGE], *positions[-_EDGE:]}
     if is_log_lik:
         candidates |= set(frame.integer_columns()).intersection(positions)
-    ignored = {at for at in positions if _holds_weights(frame, at)}
+    ignored = {
+        at for at in frame.named(_WEIGHT.fullmatch) if at in positions and _holds_weights(frame, at)
+    }
     for at in ignored:
         refuse_weights(frame.column(at), frame.names[at], where)
     doubtful = sorted(candidates - ignored)
@@ -142,11 +138,8 @@ def observation_columns(
 
 
 def _holds_weights(frame: Frame, position: int) -> bool:
-    name = _key(frame.names[position])
-    if not _WEIGHT.fullmatch(name):
-        return False
     # An observation may be of somebody's weight, but a draw's weight is never negative.
-    values = frame.column(position)
+    name, values = name_key(frame.names[position]), frame.column(position)
     return name.startswith("l") or values.dtype.kind not in "if" or not (values < 0).any()
 
 

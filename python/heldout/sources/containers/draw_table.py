@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,13 +22,13 @@ from ..weights import stated_weights
 from .bookkeeping import (
     Bookkeeping,
     find_bookkeeping,
-    is_sampler_column,
     observation_columns,
     row_axis,
+    sampler_columns,
 )
 from .container import Container
 from .data_table import DataTable
-from .elements import elements_of, variables_of
+from .elements import MAY_BE_ELEMENT, element, elements_of, variables_of
 from .frames import Frame
 from .long_table import LongTable, joint_codes
 
@@ -64,7 +65,6 @@ class _WideTable(Container):
     def __init__(self, frame: Frame, columns: Bookkeeping, rows: Axis, where: str) -> None:
         super().__init__(where)
         self._frame, self._columns = frame, columns.rest
-        self._variables = variables_of(frame.names, columns.rest)
         draws = draws_of(Layout((rows,)))
         in_order = slice(None) if draws.rows is None else draws.rows
         weights = stated_weights(
@@ -74,26 +74,40 @@ class _WideTable(Container):
         )
         self._draws = replace(draws, weights=weights)
 
+    @cached_property
+    def _variables(self) -> dict[str, list[int]]:
+        return variables_of(self._frame.names, self._columns)
+
     def sections(self) -> Mapping[str, Sequence[str]]:
         return {FLAT: list(self._variables)}
 
     def _has_only_observations(self) -> bool:
         """Whether nothing in the names says that the columns are variables of a posterior."""
-        names = [str(self._frame.names[at]) for at in self._columns]
+        suspects = self._names(self._among_columns(self._frame.named(MAY_BE_ELEMENT.match)))
         mention = re.compile(LOG_LIK.usual_names, re.IGNORECASE).search
-        n_mentions = sum(mention(name) is not None for name in names)
+        if sum(mention(str(name)) is not None for name in suspects) not in (0, len(self._columns)):
+            return False
+        if not suspects:
+            return True
         # pandas reads a repeated name a as a, a.1 and a.2, and no variable is also its own element.
-        has_elements = not set(names).issuperset(self._variables)
-        return n_mentions in (0, len(names)) and not has_elements
+        names = {str(name).strip() for name in self._names(self._columns)}
+        return all(element(name).variable in names for name in suspects)
+
+    def _among_columns(self, positions: list[int]) -> list[int]:
+        return sorted(set(positions).intersection(self._columns)) if positions else []
+
+    def _has_chains_side_by_side(self) -> bool:
+        variables = (element(self._frame.names[at]).variable for at in self._columns)
+        return all(map(_CHAIN_AND_VARIABLE.fullmatch, variables)) and len(self._variables) > 1
 
     def _refuse_other_tables(self, is_plain: bool) -> None:
-        names = [self._frame.names[at] for at in self._columns]
-        if len(self._variables) > 1 and all(map(_CHAIN_AND_VARIABLE.fullmatch, self._variables)):
+        if self._has_chains_side_by_side():
+            names = listing(self._names(self._columns), 3)
             raise ValueError(
-                f"{self.where} has its chains side by side ({listing(names, 3)}), as R writes a "
-                "draws_array; save as_draws_df() of it"
+                f"{self.where} has its chains side by side ({names}), as R writes a draws_array; "
+                "save as_draws_df() of it"
             )
-        if is_plain and (found := list(filter(is_sampler_column, names))):
+        if is_plain and (found := self._names(self._among_columns(sampler_columns(self._frame)))):
             raise ValueError(
                 f"{self.where} has the column {found[0]}, so its other columns may be parameters. "
                 "If they are observations, drop that column, or rename it if it is one too"
@@ -133,7 +147,7 @@ class _WideTable(Container):
 
 
 def _plain_axis(names: list[object]) -> Axis:
-    counts = bool(names) and _only_count(list(map(str, names)))
+    counts = bool(names) and _only_count(names)
     return Axis(
         len(names),
         "column",
@@ -143,12 +157,12 @@ def _plain_axis(names: list[object]) -> Axis:
     )
 
 
-def _only_count(names: list[str]) -> bool:
+def _only_count(names: list[object]) -> bool:
     """Whether the names are 0, 1, 2 or 1, 2, 3, after any one prefix such as R's V."""
-    first = re.fullmatch(r"(\D*)([01])", names[0])
+    first = re.fullmatch(r"(\D*)([01])", str(names[0]))
     if first is None:
         return False
-    return all(name == f"{first[1]}{at}" for at, name in enumerate(names, int(first[2])))
+    return all(str(name) == f"{first[1]}{at}" for at, name in enumerate(names, int(first[2])))
 
 
 class _FrameReader(Reader):

@@ -22,6 +22,10 @@ _NUMBERED = re.compile(
     re.IGNORECASE,
 )
 """Such as log_lik_3. Under any other name, a column that ends in a number is a whole variable."""
+MAY_BE_ELEMENT = re.compile(
+    rf"{PREDICTIONS.usual_names}|.*([\[.]|{LOG_LIK.usual_names}|{PREDICTIONS.section})", re.DOTALL
+)
+"""Matches the start of every lower-case name that is an element or mentions the log-likelihood."""
 
 
 class Element(NamedTuple):

@@ -1,6 +1,8 @@
 """`Frame`: the columns of a pandas, polars or Arrow table, or of a Parquet file, read alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,10 @@ from ...results.layout import Axis
 from ..readers.blocks import consecutive
 
 
+def name_key(name: object) -> str:
+    return str(name).strip().lower()
+
+
 class Frame:
     index: Sequence[int] = ()
     """The columns that the format itself calls an index."""
@@ -20,6 +26,16 @@ class Frame:
 
     def __init__(self, names: Sequence[object], n_rows: int) -> None:
         self.names, self.n_rows = names, n_rows
+        self._worded = range(len(names))
+        """The columns whose names may say what they are, as a date cannot."""
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(map(name_key, self.names[self._worded.start :]))
+
+    def named(self, matches: Callable[[str], object]) -> list[int]:
+        """The columns whose `name_key` matches. A table may have a million, so this is one scan."""
+        return list(compress(self._worded, map(matches, self._keys)))
 
     def column(self, position: int) -> Array:
         """Its values, of whatever type."""
@@ -48,6 +64,8 @@ class PandasFrame(Frame):
         levels = ["" if name is None else name for name in frame.index.names]
         super().__init__([*frame.columns.tolist(), *levels], len(frame))
         self._frame, self.index = frame, range(frame.shape[1], len(self.names))
+        if frame.columns.inferred_type in ("datetime64", "timedelta64", "period"):
+            self._worded = self.index
 
     def column(self, position: int) -> Array:
         if position in self.index:
@@ -60,7 +78,7 @@ class PandasFrame(Frame):
         return part.to_numpy(na_value=np.nan) if values.dtype == object else values
 
     def integer_columns(self) -> list[int]:
-        return [at for at, dtype in enumerate(self._frame.dtypes) if dtype.kind in "iub"]
+        return [at for at, dtype in enumerate(self._frame.dtypes.tolist()) if dtype.kind in "iub"]
 
     def column_levels(self, positions: list[int]) -> Axis | None:
         columns = self._frame.columns
