@@ -131,10 +131,10 @@ def test_folds_of_a_wide_model_with_one_that_owns_a_parameter(n_folds):
     np.testing.assert_allclose(model.leave_out(fold).elpd_i, want, atol=1e-8, rtol=0)
 
 
-@mpmath.workdps(50)
+@mpmath.workdps(90)
 def precise_conditionals(design, y, noise, prior_var, sets):
     """Each set's joint and mean densities, from the inverse of y's own covariance."""
-    design = mpmath.matrix(design)
+    design, densities = mpmath.matrix(design), []
     precision = (design * design.T * prior_var + mpmath.matrix(noise)) ** -1
     pull = precision * mpmath.matrix(y)
     for rows in (rows.tolist() for rows in sets):
@@ -142,7 +142,8 @@ def precise_conditionals(design, y, noise, prior_var, sets):
         residual = own**-1 * mpmath.matrix([pull[row] for row in rows])
         joint = (residual.T * own * residual)[0] - mpmath.log(mpmath.det(own / (2 * mpmath.pi)))
         mean = mpmath.npdf(sum(residual), 0, mpmath.sqrt(sum(own**-1))) * len(rows)
-        yield float(-joint / 2), float(mpmath.log(mean))
+        densities.append((float(-joint / 2), float(mpmath.log(mean))))
+    return densities
 
 
 @pytest.mark.parametrize("prior_var", [1e2, 1e4, 1e6])
@@ -164,8 +165,23 @@ def test_groups_with_vague_effects_that_cut_blocks_of_noise(effects, prior_var):
     )
     sets = [np.flatnonzero(group == own) for own in range(5)] + [np.flatnonzero(group < 3)]
     got = [model.leave_out(sets, target=target).elpd_i for target in ("joint", "mean")]
-    want = list(precise_conditionals(design, y, noise, prior_var, sets))
+    want = precise_conditionals(design, y, noise, prior_var, sets)
     np.testing.assert_allclose(np.transpose(got), want, atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize("offset", [2020, 1e6, 1.7e9])
+@pytest.mark.parametrize(("size", "noise_var"), [(1, 1e-4), (3, 1), (8, 1)])
+def test_random_slopes_on_a_covariate_that_was_not_centred(offset, size, noise_var):
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(3), size)
+    time, indicators = offset + rng.normal(size=(len(group), 1)), np.eye(3)[group]
+    # The first two columns are scaled to give the fixed effects a prior SD of 1e6.
+    design = np.column_stack([1e6 + 0 * time, 1e6 * time, indicators, indicators * time])
+    y, noise = rng.normal(size=len(group)), noise_var * np.eye(len(group))
+    model = ho.GaussianModel(design, y, noise_var=noise_var, prior_var=1)
+    sets = [np.flatnonzero(group == own) for own in range(3)] + [np.array([0])]
+    got = [model.leave_out(sets, target=target).elpd_i for target in ("joint", "mean")]
+    want = precise_conditionals(design, y, noise, 1, sets)
+    np.testing.assert_allclose(np.transpose(got), want, atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize(

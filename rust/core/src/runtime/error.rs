@@ -18,8 +18,8 @@ pub enum Error {
     /// The data and the prior of a linear model do not determine every parameter.
     #[error(
         "the model is singular: column {parameter} of the design is zero or a combination of \
-         earlier columns, and the prior does not determine it; drop the column or give it a \
-         proper prior"
+         earlier columns, and the prior does not determine it; drop the column, centre it, or \
+         give it a narrower prior"
     )]
     Singular {
         /// The first such parameter, counted from 0.

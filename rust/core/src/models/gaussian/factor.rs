@@ -55,7 +55,10 @@ pub(super) fn factor(runner: &Runner, data: &Data, prior: &Prior) -> Result<Fact
     if let Some(parameter) = root.undetermined() {
         return Err(Error::Singular { parameter });
     }
-    let inverse = linalg::invert_lower(root.precision());
+    // Solved so that its product with the root is I up to rounding. The quicker inverse can be off
+    // by the square of the condition number there.
+    let mut inverse = Mat::identity(data.n_parameters, data.n_parameters);
+    linalg::solve_transposed(root.precision(), inverse.as_mut().transpose_mut());
     // Neither way squares a badly conditioned design, so each loses half as many digits.
     let amplification = inflation(&root, &inverse).sqrt();
     Ok(Factored { root, inverse, amplification, noise_log_det })

@@ -17,6 +17,9 @@ use crate::{Result, Runner};
 
 /// Tasks run this many at a time, so that only so many weak units are ever held.
 const TASKS_PER_ROUND: usize = 256;
+/// Standardised rows with a larger rounding error are not used, as for a time stamp that was not
+/// centred. Factoring afresh does without them, and keeps far more digits.
+const MAX_ROUNDING: f64 = 1e-9;
 /// Above this eigenvalue a downdate loses at most one bit, so factoring afresh would gain nothing.
 const HARMLESS: f64 = 0.5;
 
@@ -110,7 +113,23 @@ impl Model {
     pub fn leave_out(&self, runner: &Runner, units: &Units) -> Result<Vec<Prediction>> {
         require_room(8 * runner.threads_for(usize::MAX) * self.data.width().pow(2))?;
         let mut predictions = filled(Prediction::NONE, units.len())?;
-        let mut tasks = Task::split(units, &mut predictions);
+        if self.rounding <= MAX_ROUNDING {
+            self.downdate(runner, units, &mut predictions)?;
+        }
+        let cancelled: Vec<usize> =
+            (0..units.len()).filter(|&unit| predictions[unit].log_density.is_nan()).collect();
+        self.refactor(runner, units, &cancelled, &mut predictions)?;
+        Ok(predictions)
+    }
+
+    /// Leaves a NaN for each unit that this would give too few digits.
+    fn downdate(
+        &self,
+        runner: &Runner,
+        units: &Units,
+        predictions: &mut [Prediction],
+    ) -> Result<()> {
+        let mut tasks = Task::split(units, predictions);
         let n_rounds = tasks.len().div_ceil(TASKS_PER_ROUND);
         let (mut waiting, mut completed) = (Vec::new(), Vec::new());
         for (number, round) in tasks.chunks_mut(TASKS_PER_ROUND).enumerate() {
@@ -133,10 +152,7 @@ impl Model {
         for (unit, prediction) in completed {
             predictions[unit] = prediction;
         }
-        let cancelled: Vec<usize> =
-            (0..units.len()).filter(|&unit| predictions[unit].log_density.is_nan()).collect();
-        self.refactor(runner, units, &cancelled, &mut predictions)?;
-        Ok(predictions)
+        Ok(())
     }
 
     /// Units with no more rows than there are parameters. One product standardises them all.

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{ColRef, Mat, MatMut, MatRef};
 
 use super::data::{Entry, Given};
 use super::factor::{accumulate, n_accumulators};
@@ -24,6 +24,8 @@ pub(super) const UNITS_PER_PASS: usize = 512;
 pub(super) struct Partial {
     /// Orthonormal columns.
     weak: Mat<f64>,
+    /// What the downdate found for each, which is right only up to its rounding error.
+    rough_values: Vec<f64>,
     /// The unit's Z'a along each of them.
     weak_weights: Mat<f64>,
     /// (I - Z'Z)^-1 Z'[e a], over the other directions.
@@ -38,14 +40,13 @@ impl Partial {
         let (z, sides) = rows.split_at_row(rows.nrows() - 2);
         let mut precision = Mat::identity(rows.ncols(), rows.ncols());
         linalg::add_gram(precision.as_mut(), -1.0, z.transpose());
-        let Split { weak, solved, log_det } =
-            Split::new(precision.as_ref(), sides.transpose(), least)?;
+        let split = Split::new(precision.as_ref(), sides.transpose(), least)?;
         // Z' carries an eigenvector of I - Z Z' to one of I - Z'Z with the same eigenvalue.
-        let mut weak = linalg::product(z, weak.as_ref());
+        let mut weak = linalg::product(z, split.weak.as_ref());
         for mut direction in weak.col_iter_mut() {
             direction /= direction.norm_l2();
         }
-        let split = Split { weak, solved: linalg::product(z, solved.as_ref()), log_det };
+        let split = Split { weak, solved: linalg::product(z, split.solved.as_ref()), ..split };
         Some(Self::new(split, linalg::product(rows, sides.transpose()).as_ref()))
     }
 
@@ -59,18 +60,24 @@ impl Partial {
     }
 
     /// `moments` is [Z e a]'[e a].
-    fn new(Split { weak, solved: shifts, log_det }: Split, moments: MatRef<f64>) -> Self {
+    fn new(split: Split, moments: MatRef<f64>) -> Self {
+        let Split { weak, rough_values, solved: shifts, log_det } = split;
         let (sides, corner) = moments.split_at_row(moments.nrows() - 2);
         let sums = linalg::product(sides.transpose(), shifts.as_ref()) + corner;
         let products = Products { log_det, ee: sums[(0, 0)], ae: sums[(1, 0)], aa: sums[(1, 1)] };
         let weak_weights = linalg::product(weak.transpose(), sides.subcols(1, 1));
-        Self { weak, weak_weights, shifts, products }
+        Self { weak, rough_values, weak_weights, shifts, products }
     }
 
-    /// Adds the weak directions W, given [Z e]'Z W over the rows outside the unit. `None` if an
-    /// eigenvalue is under `least` still.
-    fn completed(&self, others: MatRef<f64>, least: f64) -> Option<Products> {
+    /// Adds the weak directions W, given [Z e]'Z W over the rows outside the unit. `None` if the
+    /// downdate's error, which is `rounding` at best, is too large for that.
+    fn completed(&self, others: MatRef<f64>, rounding: f64) -> Option<Products> {
         let (images, gradients) = others.split_at_row(self.weak.nrows());
+        // The sums also show how far off the downdate was.
+        let foreseen = &self.weak * ColRef::from_slice(&self.rough_values).as_diagonal();
+        let error = (images - foreseen).norm_l2().max(rounding);
+        // What is left out is that error squared, over a weak and a strong eigenvalue.
+        let least = error * (error / TOLERANCE).max(1.0);
         let mut precision = linalg::product(self.weak.transpose(), images);
         let log_det = factor_if_accurate(precision.as_mut(), least)?;
         // At the posterior mean, the unit's gradient Z'e balances that of the other rows.
@@ -86,6 +93,7 @@ impl Partial {
 /// A precision's eigenvectors under some least eigenvalue, and its solution over the others.
 struct Split {
     weak: Mat<f64>,
+    rough_values: Vec<f64>,
     solved: Mat<f64>,
     log_det: f64,
 }
@@ -101,6 +109,7 @@ impl Split {
         }
         Some(Self {
             weak: weak.to_owned(),
+            rough_values: values[..n_weak].to_vec(),
             solved: linalg::product(strong, along.as_ref()),
             log_det: values[n_weak..].iter().map(|value| value.ln()).sum(),
         })
@@ -149,12 +158,10 @@ impl Model {
         let sums = self.sum_untouched(runner, units, pass, &directions)?;
         let mut others = Mat::zeros(sums.nrows(), sums.ncols());
         linalg::multiply_lower(others.as_mut(), self.standardise.as_ref(), sums.as_ref());
-        // What is left out is the rounding error squared, over a weak and a strong eigenvalue.
-        let least = self.rounding * (self.rounding / TOLERANCE).max(1.0);
         let predict = |_: &Runner, _: &mut (), at: usize| {
             let (WeakUnit { unit, noise_log_det, partial }, own) =
                 (&pass[at], directions.columns[at].clone());
-            let products = partial.completed(others.get(.., own), least);
+            let products = partial.completed(others.get(.., own), self.rounding);
             Ok((*unit, Prediction::of(products, units.rows(*unit).len(), *noise_log_det)))
         };
         runner.map(others.nrows() * others.ncols(), pass.len(), || (), predict)
