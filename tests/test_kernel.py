@@ -45,6 +45,18 @@ def test_matches_plain_code(n_draws, r_eff):
         np.testing.assert_allclose(weights.log_weights[:, index], want, rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("span", [1e-6, 0.1, 0.693, 0.694, 3])
+def test_narrow_and_wide_columns_keep_their_digits(span):
+    # Most values lie at the ends, where a polynomial is least accurate.
+    column = np.random.default_rng(0).beta(0.3, 0.3, 1003)
+    column = span * np.r_[column, -np.linspace(0.01, 0.5, 100)]
+    got, want = ho.loo(column[:, None], tail_len=100), reference.loo(column, tail_len=100)
+    for field in ("elpd_i", "p_i"):
+        assert getattr(got, field)[0] == pytest.approx(want[field], abs=1e-14, rel=0)
+    assert got.n_eff[0] == pytest.approx(want["n_eff"], rel=1e-13)
+    assert got.mcse_i[0] == pytest.approx(want["mcse_i"], rel=1e-9, abs=0)
+
+
 def test_simd_levels_agree(monkeypatch):
     log_lik = np.hstack([varied_columns(2000, 1), normal_log_lik(2000, 300)])
     best = ho.loo(log_lik)

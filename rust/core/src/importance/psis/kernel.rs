@@ -1,22 +1,20 @@
 //! The fused PSIS pass over one column: elpd, k, ESS, MCSE and lppd, with no array of weights.
 //!
 //! Outside the tail, weight x likelihood is the same for every draw. Those draws therefore enter
-//! only through the sum and the sum of squares of their weights, which cost one exp each.
+//! only through the sum and the sum of squares of their weights, which [`Body`] takes.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::body::{Body, MAX_SPAN};
 use super::pareto::Fitter;
 use super::tail::{fit_tail, select_tail, set_raw_weights, set_smoothed_weights};
 use super::{Moments, Status, Tail};
 use crate::importance::ess;
-use crate::math::simd::math::{Reduced, exp};
+use crate::math::simd::math::exp;
 use crate::math::simd::order::Sorter;
 use crate::math::simd::select::Selector;
-use crate::math::simd::{self, LANES, Lookahead, load, pipelined, splat, starts, store, zero_past};
-
-/// The largest log-likelihood above the cutoff whose exp can be summed over any number of draws.
-const MAX_SPAN: f64 = 690.0;
+use crate::math::simd::{self, Lookahead, load, splat, starts, store, zero_past};
 
 /// One thread's buffers, to be reused from column to column.
 #[derive(Default)]
@@ -126,7 +124,8 @@ pub fn smooth<S: Simd>(
     if let Ok(pareto) = fit {
         set_smoothed_weights(simd, kernel, pareto, min, raw.largest_exceedance);
     }
-    let body = sum_body(simd, column, kernel.cutoff, kernel.tail_len, &mut kernel.lookahead);
+    let range = (kernel.cutoff, moments.max);
+    let body = Body::of(simd, column, range, kernel.tail_len, &mut kernel.lookahead);
     let totals = sum_weights_and_products(simd, kernel, min, &body);
     let squares = sum_squares(simd, kernel, &body, &totals);
     let relative_likelihood = body.likelihood - raw.likelihood_shortfall;
@@ -143,59 +142,6 @@ pub fn smooth<S: Simd>(
         mcse: relative_variance.ln_1p().sqrt(),
         status: fit.err().unwrap_or(Status::Ok),
         log_total_weight: totals.log_weight_scale + totals.weight.ln(),
-    }
-}
-
-/// Sums over all draws, with those in the tail counted as if they equalled the cutoff.
-struct Body {
-    /// The number of draws outside the tail.
-    count: f64,
-    /// Of w / w_cutoff - 1. Centring keeps the MCSE of a near-constant column accurate.
-    excess: f64,
-    squared_excess: f64,
-    /// Of lik / lik_cutoff.
-    likelihood: f64,
-}
-
-impl Body {
-    /// The sum of (offset + w - w_cutoff)^2 over the draws outside the tail.
-    #[inline(always)]
-    fn squares_about(&self, offset: f64, cutoff_weight: f64) -> f64 {
-        let varying = 2.0 * offset * self.excess + cutoff_weight * self.squared_excess;
-        self.count * offset * offset + cutoff_weight * varying
-    }
-}
-
-#[simd]
-fn sum_body<S: Simd>(
-    simd: S,
-    column: &[f64],
-    cutoff: f64,
-    tail_len: usize,
-    lookahead: &mut Lookahead,
-) -> Body {
-    let [mut excess, mut squared_excess, mut likelihood] = [splat(simd, 0.0); 3];
-    pipelined(
-        simd,
-        column,
-        cutoff,
-        lookahead,
-        #[inline(always)]
-        |x| Reduced::of_difference((x - cutoff).max(0.0).min(MAX_SPAN)),
-        #[inline(always)]
-        |x| {
-            let (relative_likelihood, above) = x.exp_and_reciprocal_m1();
-            excess += above;
-            squared_excess = above.mul_add(above, squared_excess);
-            likelihood += relative_likelihood;
-        },
-    );
-    let padding = (column.len().next_multiple_of(LANES) - column.len()) as f64;
-    Body {
-        count: (column.len() - tail_len) as f64,
-        excess: excess.reduce_sum(),
-        squared_excess: squared_excess.reduce_sum(),
-        likelihood: likelihood.reduce_sum() - padding,
     }
 }
 

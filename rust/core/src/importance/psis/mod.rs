@@ -5,6 +5,7 @@
 //! generalised Pareto fit, capped at the largest raw weight. Everything is computed relative to the
 //! column's minimum, so an offset costs no digits.
 
+mod body;
 mod draw_weights;
 mod kernel;
 mod pareto;

@@ -113,8 +113,8 @@ impl Fitter {
         let Self { grid, theta, profile, .. } = self;
         let count = exceedances.len() as f64;
         let factors = factors_per_product(theta[0]);
-        let steps = theta.chunks_exact(GRID_STEP).zip(profile.chunks_exact_mut(GRID_STEP));
-        for (theta, profile) in steps {
+        let steps = theta.as_chunks::<GRID_STEP>().0;
+        for (theta, profile) in steps.iter().zip(profile.as_chunks_mut::<GRID_STEP>().0) {
             let mut thetas = [splat(simd, 0.0); CHAINS];
             for (chain, own) in thetas.iter_mut().enumerate() {
                 *own = load(simd, theta, chain * LANES, 0.0);

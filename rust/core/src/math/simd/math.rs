@@ -126,6 +126,27 @@ impl<S: Simd> Reduced<S> {
     }
 }
 
+/// An argument with |f| <= log(2) / 2, which needs no reduction.
+#[derive(Clone, Copy)]
+pub struct Small<S: Simd> {
+    f: Vector<S>,
+    square: Vector<S>,
+}
+
+impl<S: Simd> Small<S> {
+    #[inline(always)]
+    pub fn new(f: Vector<S>) -> Self {
+        Self { f, square: f * f }
+    }
+
+    /// cosh(f) - 1 and sinh(f).
+    #[inline(always)]
+    pub fn cosh_m1_and_sinh(self) -> (Vector<S>, Vector<S>) {
+        let Self { f, square } = self;
+        (square * horner(square, COSH), (f * square).mul_add(horner(square, SINH), f))
+    }
+}
+
 /// exp(x); zero below -708.8 and infinite above 709.4.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {

@@ -1,7 +1,7 @@
 //! SIMD building blocks. A kernel is written once over [`Vector`] and compiled for every level.
 //!
-//! Vectors have eight lanes at every level, so sums are taken in the same order on every CPU; the
-//! levels differ only in whether a multiply-add is fused.
+//! Vectors have eight lanes at every level. The levels differ only in whether a multiply-add is
+//! fused, and in the order in which a [`Total`] adds up.
 
 mod lookahead;
 pub mod math;
@@ -10,12 +10,14 @@ pub mod select;
 mod sort;
 #[cfg(test)]
 mod tests;
+mod total;
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 pub use lookahead::Lookahead;
+pub use total::Total;
 
 pub const LANES: usize = 8;
 pub type Vector<S> = f64x8<S>;
