@@ -220,3 +220,20 @@ def test_a_point_in_a_time_does_not_make_it_an_element(times):
     frame = PLAIN.set_axis(times, axis=1).set_index(pd.MultiIndex.from_frame(pd.DataFrame(CHAINS)))
     np.testing.assert_array_equal(ho.loo(frame).elpd_i, WANT.elpd_i)
     assert ho.read(frame).n_chains == 2
+
+
+@pytest.mark.parametrize("level_names", [None, ["site", "visit"]])
+@pytest.mark.parametrize("index", [True, False])
+def test_every_level_of_a_header_labels_the_columns(tmp_path, level_names, index):
+    columns = pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=level_names)
+    frame = PLAIN.set_axis(columns, axis=1)
+    frame[["b", "a"]].to_csv(path := tmp_path / "swapped.csv", index=index)
+    paired = ho.compare({"frame": frame, "file": path}, weights=None).elpd_i
+    np.testing.assert_array_equal(*paired.T)
+
+
+def test_a_column_added_to_several_levels_is_known_by_its_name():
+    frame = PLAIN.set_axis(pd.MultiIndex.from_product([["a", "b"], [1, 2]]), axis=1)
+    frame["chain", ""], frame["draw", ""] = CHAINS.values()
+    source = ho.read(frame)
+    assert (source.n_chains, source.n_obs) == (2, 4)

@@ -15,6 +15,8 @@ from ..readers.blocks import consecutive
 
 
 def name_key(name: object) -> str:
+    if isinstance(name, tuple) and all(level == "" for level in name[1:]):
+        name = "".join(map(str, name))  # pandas pads a plain name to a MultiIndex's levels.
     return str(name).strip().lower()
 
 

@@ -54,7 +54,7 @@ class DelimitedFile:
         heading = find_heading(head, expected) if head else None
         if heading is None:
             raise ValueError(_no_header(path, text, expected))
-        self.rows = self.rows[heading.n_lines :]
+        self.rows, self._upper_levels = self.rows[heading.n_lines :], heading.upper_levels
         self.names = None if heading.header is None else heading.header.cells
         if heading.header is None and expected.of_numbers:
             self.names = self._commented_header(is_comment)
@@ -71,6 +71,15 @@ class DelimitedFile:
         if self.names is not None:
             return len(self.names)
         return self._width_of_rows()
+
+    def full_names(self) -> Sequence[object] | None:
+        """If the names repeat, and lines above them tell them apart, each with all its levels."""
+        names = self.names
+        if names is None or not self._upper_levels or len(set(names)) == len(names):
+            return names
+        # A column of row names has no cell in any line.
+        levels = [[""] * (len(names) - len(own.cells)) + own.cells for own in self._upper_levels]
+        return list(zip(*levels, names, strict=True))
 
     def _width_of_rows(self) -> int:
         """The usual one. Empty cells at the end of a row do not count."""

@@ -46,6 +46,8 @@ class Heading(NamedTuple):
     header: Line | None
     n_lines: int
     """How many of the first lines are titles or the header."""
+    upper_levels: Sequence[Line] = ()
+    """The lines above the header that also name every column, as pandas writes a MultiIndex."""
 
 
 def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
@@ -71,8 +73,10 @@ def find_heading(lines: list[Line], expected: Expected) -> Heading | None:
         elif not _is_title(line, body):
             break
         n_lines = at + 1
-    is_wide_enough = header is not None and 2 * len(header.cells) >= len(body.cells)
-    return Heading(header if is_wide_enough else None, n_lines)
+    if header is None or 2 * len(header.cells) < len(body.cells):
+        return Heading(None, n_lines)
+    above = lines[: lines.index(header)]
+    return Heading(header, n_lines, [own for own in above if len(own.cells) == len(header.cells)])
 
 
 def _is_title(line: Line, body: Line) -> bool:

@@ -22,7 +22,7 @@ class TextFrame(Frame):
 
     def __init__(self, path: Path) -> None:
         self._file = file = DelimitedFile(path, read_text(path), Expected(of_numbers=True))
-        super().__init__(file.names or range(file.width), len(file.rows))
+        super().__init__(file.full_names() or range(file.width), len(file.rows))
         self._first_row = file.cells(0) if self.n_rows else []
         self._parsed: dict[tuple[int, ...], Floats] = {}
 
