@@ -29,7 +29,7 @@ class InNumPyro:
 
 class InPyMC:
     def __init__(self):
-        self.pm = pytest.importorskip("pymc", "6")
+        self.pm = pytest.importorskip("pymc")
 
     def draw(self, name, family, *parameters, size=None, observed=None):
         if family == "StudentT":

@@ -127,7 +127,7 @@ def process_in_numpyro(draws, df):
 
 
 def process_in_pymc(draws, df):
-    pm = pytest.importorskip("pymc", "6")
+    pm = pytest.importorskip("pymc")
     with pm.Model() as model:
         tau = pm.HalfNormal("tau", TAU_SD)
         if df is None:

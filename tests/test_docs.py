@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import shlex
@@ -20,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def skip_without_adapter(code):
     if "from_pymc(" in code:
-        pytest.importorskip("pymc", "6")
+        pytest.importorskip("pymc")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -74,3 +75,14 @@ def test_sampler_examples(name, best):
     )
     assert done.returncode == 0, done.stderr
     assert set(re.findall(r"weight\n(.+?)  ", done.stdout)) == {best}
+
+
+def test_every_public_signature_can_be_inspected():
+    public = [getattr(heldout, name) for name in heldout.__all__]
+    public += [getattr(heldout.plots, name) for name in heldout.plots.__all__]
+    for own in filter(inspect.isclass, list(public)):
+        public += [getattr(method, "__func__", method) for method in vars(own).values()]
+    functions = list(filter(inspect.isfunction, public))
+    assert len(functions) > 50
+    for function in functions:
+        inspect.signature(function)  # It fails on a type that is imported only for mypy.

@@ -8,7 +8,7 @@ from both_libraries import trace_of
 from heldout.models.posterior import readers
 from support import run_python
 
-pm = pytest.importorskip("pymc", "6")
+pm = pytest.importorskip("pymc")
 pt = pytest.importorskip("pytensor.tensor")
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Data in", "ignore:invalid value", "ignore:The effect of Potentials"

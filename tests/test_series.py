@@ -14,7 +14,7 @@ VOLATILITY = np.append(1, np.sqrt(1 + 0.2 * Y[:-1] ** 2))
 
 def pymc_series(kind):
     def build(draws):
-        pm = pytest.importorskip("pymc", "6")
+        pm = pytest.importorskip("pymc")
         with pm.Model(coords={"year": 1990 + np.arange(30)}) as model:
             tau = pm.HalfNormal("tau", TAU_SD)
             data = {"init_dist": pm.Normal.dist(0, tau), "observed": Y, "dims": "year"}
@@ -59,7 +59,7 @@ def test_each_step_is_forecast_from_its_past(build):
 
 
 def test_a_panel_of_garch_series_keeps_its_axes():
-    pm = pytest.importorskip("pymc", "6")
+    pm = pytest.importorskip("pymc")
     with pm.Model() as model:
         alpha = pm.Normal("alpha", 0.2, 1e-6)
         pm.GARCH11("y", 1.0, alpha, 0.0, 1.0, observed=np.stack([Y, -Y]))

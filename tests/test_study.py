@@ -157,7 +157,9 @@ def study_rows(result, unit="study", method="psis"):
 def test_each_method_is_judged_over_all_cells(reduced):
     for method, overall in reduced.decision["all_cells"].items():
         rows = study_rows(reduced, method=method)
-        verdicts = list(map(rules.verdict, rows["mean_abs_error"], rows["sign_agreement"]))
+        verdicts = list(
+            map(rules.verdict, rows["mean_abs_error"], rows["sign_agreement"], strict=True)
+        )
         assert [judged["verdict"] for judged in overall["cells"]] == verdicts
         assert overall["n_cells"]["adequate"] == verdicts.count("adequate")
         assert (overall["verdict"] == "refit_required") == ("refit_required" in verdicts)

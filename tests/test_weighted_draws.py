@@ -178,7 +178,7 @@ def test_a_posterior_is_weighted_if_that_is_enough_and_otherwise_sampled():
 
 @pytest.mark.parametrize("kind", ["MeanField", "FullRank"])
 def test_pymcs_approximations_bring_their_weights(kind):
-    pm = pytest.importorskip("pymc", "6")
+    pm = pytest.importorskip("pymc")
     with pm.Model() as model:
         pm.HalfNormal("unused", 1.0)
         pm.Normal("y", pm.Normal("mean", 0, 1000), 1, observed=Y)

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from .text import Part, Table
 
@@ -26,7 +26,7 @@ class Image:
     png: bytes
 
 
-Block: TypeAlias = Heading | Image | Part
+type Block = Heading | Image | Part
 
 
 class Document:
@@ -60,7 +60,7 @@ def _on_one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def template_environment(folder: Path) -> "jinja2.Environment":
+def template_environment(folder: Path) -> jinja2.Environment:
     """For the templates in a folder, which can tell the kinds of block apart."""
     import jinja2
 

@@ -4,14 +4,13 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from . import format_1
 
 FORMAT_VERSION = 2
-Class = TypeVar("Class", bound=type)
 
 
 def check_version(stored: Mapping[str, Any], what: str) -> None:
@@ -39,7 +38,7 @@ def jsonable(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float | str) else str(value)
 
 
-def write_atomically(path: "os.PathLike[str]", content: str | bytes) -> None:
+def write_atomically(path: os.PathLike[str], content: str | bytes) -> None:
     """A reader, or a crash, sees the old file or the new one and never a part."""
     partial = f"{os.fspath(path)}.{os.getpid()}.partial"
     try:
@@ -53,7 +52,7 @@ def write_atomically(path: "os.PathLike[str]", content: str | bytes) -> None:
             os.remove(partial)
 
 
-def public(cls: Class) -> Class:
+def public[Class: type](cls: Class) -> Class:
     """Makes pickles name a class as `heldout.Name`, so that its file is free to move."""
     cls.__module__ = __name__.partition(".")[0]
     return cls

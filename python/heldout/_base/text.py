@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from .types import Array
 
@@ -21,7 +20,7 @@ class Table:
     text_columns: int = 1
 
 
-Part: TypeAlias = str | Table
+type Part = str | Table
 
 
 def number(value: float | None, digits: int = 2) -> str:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
-Indices: TypeAlias = np.ndarray[Any, np.dtype[np.intp]]
-Flags: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+type Array = np.ndarray[Any, np.dtype[Any]]
+type Floats = np.ndarray[Any, np.dtype[np.float64]]
+type Indices = np.ndarray[Any, np.dtype[np.intp]]
+type Flags = np.ndarray[Any, np.dtype[np.bool_]]
 
 
 class SupportsArray(Protocol):
@@ -18,12 +18,12 @@ class SupportsArray(Protocol):
     def __array__(self) -> Array: ...
 
 
-Numbers: TypeAlias = float | SupportsArray | Iterable["Numbers"]
-Labels: TypeAlias = SupportsArray | Iterable[Hashable] | Iterable[Iterable[Hashable]]
-Group: TypeAlias = str | Labels | Mapping[str, Labels] | None
+type Numbers = float | SupportsArray | Iterable["Numbers"]
+type Labels = SupportsArray | Iterable[Hashable] | Iterable[Iterable[Hashable]]
+type Group = str | Labels | Mapping[str, Labels] | None
 """The name of a coordinate, a label per observation, or such labels for each variable."""
-FilePath: TypeAlias = str | os.PathLike[str]
-Json: TypeAlias = dict[str, Any]
+type FilePath = str | os.PathLike[str]
+type Json = dict[str, Any]
 """A document that strict JSON can hold."""
-Foreign: TypeAlias = Any
+type Foreign = Any
 """An object of an optional package, whose types cannot be relied on to be installed."""

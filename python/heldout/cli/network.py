@@ -208,7 +208,7 @@ def network(
 
 
 def _save_plots(
-    folder: Path, trials: "heldout.Network", fits: "Mapping[str, heldout.NetworkFit]"
+    folder: Path, trials: heldout.Network, fits: Mapping[str, heldout.NetworkFit]
 ) -> None:
     """Draws them all first, so that a failure leaves no files."""
     from ..reports import as_png

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class CrossValidated(Protocol):
     def leave_out(self, *, threads: int | None = None) -> Elpd: ...
 
 
-Model: TypeAlias = Elpd | PredictiveError | Criteria | CrossValidated | DrawsLike
+type Model = Elpd | PredictiveError | Criteria | CrossValidated | DrawsLike
 
 
 def holds_draws(value: Foreign) -> bool:

@@ -130,7 +130,7 @@ def _require_same_members(first: Units, second: Units, order: Indices | None) ->
     ours, theirs = (np.arange(u.n_obs) if u.rows is None else u.rows for u in (first, second))
     try:
         observations = pair(first.observations, second.observations, Rules())
-    except (Ambiguous, SizeMismatch):
+    except Ambiguous, SizeMismatch:
         observations = Pairing(None, by_label=False)  # The groups themselves put that to the test.
     if first.kind == "study" and observations.by_label:
         return  # An arm's label names its study.

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import dask
 import numpy as np
@@ -14,8 +14,6 @@ from .._base.types import Array, Flags, Floats, Foreign, Indices
 from ..results.units import last_members
 from ..sources.readers.blocks import for_core
 from .job import Job
-
-Result = TypeVar("Result")
 
 
 class _Chunk(NamedTuple):
@@ -33,7 +31,7 @@ def _chunks(array: Foreign) -> Iterator[_Chunk]:
             yield _Chunk(slice(start, stop), values, slice(start, stop))
 
 
-def _call(
+def _call[Result](
     function: Callable[[Array, slice, int], Result],
     values: Array,
     columns: slice,
@@ -44,7 +42,7 @@ def _call(
     return function(block, columns, 1 if threads is None else threads)
 
 
-def map_in_place(
+def map_in_place[Result](
     array: Foreign, function: Callable[[Array, slice, int], Result], threads: int | None
 ) -> list[Result]:
     """`function(block, columns, threads)` of every chunk, in order."""

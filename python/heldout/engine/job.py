@@ -13,7 +13,7 @@ class Job(NamedTuple):
     waic: bool = False
     mean: bool = False
 
-    def of_units(self, units: slice | Indices) -> "Job":
+    def of_units(self, units: slice | Indices) -> Job:
         return self._replace(tails=self.tails.of_units(units))
 
     def scorer(

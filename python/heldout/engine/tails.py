@@ -1,6 +1,6 @@
 """`Tails`: how many of each unit's draws are smoothed, which depends on their efficiency."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..results.layout import Layout
 from ..sources.description import Description
 from ..sources.weights import Weights
 
-REff: TypeAlias = Numbers | Literal["auto"]
+type REff = Numbers | Literal["auto"]
 
 
 class Tails(NamedTuple):
@@ -29,7 +29,7 @@ class Tails(NamedTuple):
     @classmethod
     def of(
         cls, about: Description, units: Layout, r_eff: REff = 1.0, tail_len: int | None = None
-    ) -> "Tails":
+    ) -> Tails:
         weights = about.draws.weights
         if weights is not None and weights.refusal is not None:
             raise ValueError(weights.refusal)
@@ -38,7 +38,7 @@ class Tails(NamedTuple):
     @classmethod
     def _of_efficiency(
         cls, about: Description, units: Layout, r_eff: REff, tail_len: int | None
-    ) -> "Tails":
+    ) -> Tails:
         if tail_len is not None:
             tail_len = whole_number("tail_len", tail_len, 0)
         if isinstance(r_eff, str):
@@ -60,7 +60,7 @@ class Tails(NamedTuple):
         per_unit = aligned_numbers("r_eff", r_eff, units, "held-out unit")
         return cls(per_unit.copy(), n_chains, tail_len)
 
-    def of_units(self, units: slice | Indices) -> "Tails":
+    def of_units(self, units: slice | Indices) -> Tails:
         """For a part of the job."""
         if isinstance(self.r_eff, np.ndarray):
             return self._replace(r_eff=self.r_eff[units])

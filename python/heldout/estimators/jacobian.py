@@ -19,7 +19,7 @@ class Jacobian(NamedTuple):
     cautions: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, given: Numbers | None, about: Description) -> "Jacobian":
+    def of(cls, given: Numbers | None, about: Description) -> Jacobian:
         if given is None:
             return cls(None)
         closed = about.without_gaps("log_jacobian", given)
@@ -33,7 +33,7 @@ class Jacobian(NamedTuple):
         )
         return cls(terms, (caution,))
 
-    def of_some(self, observations: Indices) -> "Jacobian":
+    def of_some(self, observations: Indices) -> Jacobian:
         return (
             self
             if self.by_observation is None

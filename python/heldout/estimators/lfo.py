@@ -124,9 +124,7 @@ class _Forecasts(Progress):
         """The draws that scored the latest forecasts."""
         self.cautions: tuple[str, ...] = ()
 
-    def flag_disagreement(
-        self, fit: Refit, series: "_Series", n_steps: int, effort: Effort
-    ) -> bool:
+    def flag_disagreement(self, fit: Refit, series: _Series, n_steps: int, effort: Effort) -> bool:
         """Whether a fit to the first `n_steps` disagrees with the latest draws, whose forecasts it
         then flags."""
         if self.carried is None:
@@ -149,7 +147,7 @@ class _Series(NamedTuple):
     horizon: int
 
     @classmethod
-    def of(cls, about: Description, time: Group, start: Any, horizon: int) -> "_Series":
+    def of(cls, about: Description, time: Group, start: Any, horizon: int) -> _Series:
         times, step_of = _row_numbers(about) if time is None else _times(about, time)
         horizon = whole_number("horizon", horizon, 1)
         if time is None:
@@ -160,7 +158,7 @@ class _Series(NamedTuple):
                     times, _as_date(start, time) if times.dtype.kind == "M" else start + 0
                 )
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise TypeError(f"start must be a time like {times[0]}, got {start!r}") from None
         if start != start or first + horizon > len(times):
             raise ValueError(

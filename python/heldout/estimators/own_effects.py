@@ -53,7 +53,7 @@ class Sample:
     """Draws x members of the source's own predictions for new groups."""
 
     @classmethod
-    def of(cls, effects: GroupEffects, threads: int | None) -> "Sample | None":
+    def of(cls, effects: GroupEffects, threads: int | None) -> Sample | None:
         """None if there are too few draws, or if the effects touch no observation."""
         reader = effects.predictions(SAMPLE_SEED)
         if reader.n_draws < MIN_DRAWS or not effects.slopes.any():

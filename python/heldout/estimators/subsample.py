@@ -36,7 +36,7 @@ class Subsample(NamedTuple):
     """Ascending."""
 
     @classmethod
-    def of(cls, subsample: int | Labels, whole: HeldOut, seed: int) -> "Subsample":
+    def of(cls, subsample: int | Labels, whole: HeldOut, seed: int) -> Subsample:
         """With one seed, a smaller sample is a part of a larger one."""
         if isinstance(subsample, bool | np.bool_):
             raise TypeError(f"subsample must be a number of units or their labels, got {subsample}")

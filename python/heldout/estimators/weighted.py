@@ -1,9 +1,9 @@
 """The results of leave-out predictions."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._base.arguments import one_of
 from .._base.formats import Versioned, fields_as_json, public
@@ -14,9 +14,6 @@ from ..results.layout import Layout
 from ..results.reliability import weight_concerns
 from ..results.units import Units
 from .measures import MEASURES, Predictions
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _STORED_WITHOUT = "this result was stored without its observed values, so compute it again"
 
@@ -65,7 +62,7 @@ class Expectation(Weighted):
     value: Floats
     """One per column; for a sequence of `probs`, probabilities x columns."""
 
-    def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype)
 
     def summary_parts(self) -> list[Part]:

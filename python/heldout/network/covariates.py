@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from .tables.rows import Rows
 from .tables.slips import missing_codes
 from .tables.study import Study, mean
 
-_Words: TypeAlias = tuple[list[str], Indices] | None
+type _Words = tuple[list[str], Indices] | None
 
 MAX_LEVELS = 30
 """A column with more is a name or a note, and not a category."""

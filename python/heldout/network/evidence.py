@@ -8,7 +8,7 @@ posterior then runs off as far as the prior allows.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _ROUNDING = 1e-9
 _SINGULAR = 1e-12
 """An eigenvalue of a correlation matrix that is only rounding error."""
 
-Node = TypeVar("Node")
-_Bounds: TypeAlias = Counter[tuple[int, int]]
+_Bounds = Counter[tuple[int, int]]
 """For two effects a and b, the number of pairs of arms that bound b - a from above."""
 
 
@@ -170,7 +169,7 @@ def _bounded_against(start: int, bounds: Iterable[tuple[int, int]]) -> set[int]:
     return reachable(start, pairs) & reachable(start, [(b, a) for a, b in pairs])
 
 
-def reachable(start: Node, steps: Iterable[tuple[Node, Node]]) -> set[Node]:
+def reachable[Node](start: Node, steps: Iterable[tuple[Node, Node]]) -> set[Node]:
     onwards = defaultdict(set)
     for here, there in steps:
         onwards[here].add(there)

@@ -3,16 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from .._base.extras import import_extra
 from .._base.formats import Versioned
 from .._base.text import Part, Summarised, Table, listing, number
 from .._base.types import Floats, Foreign
 from .summaries import NodeSplit, Parameter, Rank, StudyCheck
-
-Key = TypeVar("Key", str, tuple[str, str])
-Row = TypeVar("Row", Parameter, Rank, StudyCheck, NodeSplit)
 
 SURPRISING = 0.05
 """The customary limit for a p-value. It is applied to two decimals, since for counts the third is
@@ -67,7 +64,9 @@ def as_p_value(p: float) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Listing(Versioned, Summarised, Mapping[Key, Row], Generic[Key, Row]):
+class _Listing[Key: (str, tuple[str, str]), Row: (Parameter, Rank, StudyCheck, NodeSplit)](
+    Versioned, Summarised, Mapping[Key, Row]
+):
     title: str
     rows: dict[Key, Row]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from .regression import Coefficient
 from .solver import Solver
 from .summaries import SCALES, Parameter
 
-Baseline: TypeAlias = float | tuple[float, float] | str
+type Baseline = float | tuple[float, float] | str
 """The reference's mean outcome; a normal's mean and SD for it, on the link scale; or a study."""
 
 _MAX_DRAWS = 4000

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .covariates import SHARE_ROUNDING
 from .regression import Design, Terms, Variable
 from .solver import Solver
 
-Population: TypeAlias = str | int | FilePath | Mapping[str, object] | SupportsArray
+type Population = str | int | FilePath | Mapping[str, object] | SupportsArray
 """A study's name, a value or summary for each covariate, or a data frame or file of people."""
 
 _N_POINTS = 1024
@@ -156,7 +156,7 @@ def _of_table(terms: Terms, columns: Mapping[str, object]) -> Floats:
         return np.empty((0, 1))
     if len({len(own) for own in values} - {1}) > 1 or not len(values[0]):
         raise ValueError("the population's columns are empty, or differ in length")
-    blocks = map(_columns_of, terms.variables, np.broadcast_arrays(*values))
+    blocks = map(_columns_of, terms.variables, np.broadcast_arrays(*values), strict=True)
     centred: Floats = np.vstack(list(blocks)) - np.array(list(terms.centres.values()))[:, None]
     return centred
 

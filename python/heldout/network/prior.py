@@ -88,7 +88,7 @@ class Priors:
         return vars(self) | {"tau": self.tau._asdict(), "sigma": self.sigma._asdict()}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Priors":
+    def from_record(cls, record: Mapping[str, Any]) -> Priors:
         fields = dict(record)
         fields["tau"], fields["sigma"] = Spread(**record["tau"]), Spread(**record["sigma"])
         return cls(**fields)

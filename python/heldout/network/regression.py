@@ -120,7 +120,7 @@ class Terms:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Terms":
+    def from_record(cls, record: Mapping[str, Any]) -> Terms:
         coefficients = [Coefficient(**own) for own in record["coefficients"]]
         variables = [Variable(**own) for own in record["variables"]]
         return cls(record["reference"], coefficients, variables, record["centres"])
@@ -173,7 +173,7 @@ class Design:
     def treatments_of(self, study: int) -> list[str]:
         return [self.arms[arm][1] for arm in self.arms_by_study[study]]
 
-    def regrouped(self, groups: Mapping[int, Sequence[Sequence[int]]]) -> "Design":
+    def regrouped(self, groups: Mapping[int, Sequence[Sequence[int]]]) -> Design:
         """Each of these studies becomes one for each group of positions. Its other arms go."""
         ends, covariances, has_levels = [], [], []
         chosen: list[int] = []
@@ -214,7 +214,7 @@ class Design:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Design":
+    def from_record(cls, record: Mapping[str, Any]) -> Design:
         fields = dict(record)
         fields["terms"] = Terms.from_record(record["terms"])
         for name in ("patients", "averaged"):

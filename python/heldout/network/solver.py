@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .prior import Priors
 from .regression import Design
 from .summaries import Parameter
 
-CoreFit: TypeAlias = _core.ContinuousNetwork | _core.CountNetwork
+type CoreFit = _core.ContinuousNetwork | _core.CountNetwork
 
 
 @dataclass(eq=False)
@@ -99,6 +99,6 @@ class Solver:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Solver":
+    def from_record(cls, record: Mapping[str, Any]) -> Solver:
         design, priors = Design.from_record(record["design"]), Priors.from_record(record["priors"])
         return cls(record["link"], design, priors, record["n_draws"], record["seed"])

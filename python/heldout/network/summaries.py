@@ -47,12 +47,12 @@ class Parameter(NamedTuple):
     mcse: float
 
     @classmethod
-    def known(cls, value: float) -> "Parameter":
+    def known(cls, value: float) -> Parameter:
         """The summary of a parameter that was given, and not estimated."""
         return cls(mean=value, sd=0.0, lower=value, median=value, upper=value, mcse=0.0)
 
     @classmethod
-    def of_draws(cls, draws: Floats, n_eff: float) -> "Parameter":
+    def of_draws(cls, draws: Floats, n_eff: float) -> Parameter:
         """The summary of equally weighted draws, which are worth `n_eff` independent ones."""
         if not np.ptp(draws):
             return cls.known(float(draws[0]))
@@ -77,7 +77,7 @@ class Contrast(tuple[float, float]):
     upper: float
     mcse: float
 
-    def __new__(cls, summary: Parameter) -> "Contrast":
+    def __new__(cls, summary: Parameter) -> Contrast:
         contrast = super().__new__(cls, (summary.mean, summary.sd))
         vars(contrast).update(summary._asdict())
         return contrast

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .._base.extras import import_extra
 from .._base.text import printable
 from .._base.types import Array, Floats, Foreign, Indices
 
-Axes: TypeAlias = Foreign
+type Axes = Foreign
 """Matplotlib's."""
 
 BLUE, RED, GREY = "#1f5fa8", "#c8372d", "0.45"
@@ -81,7 +81,7 @@ class _Box(NamedTuple):
     height: float
     width: float
 
-    def overlaps(self, other: "_Box") -> bool:
+    def overlaps(self, other: _Box) -> bool:
         is_beside = abs(self.middle - other.middle) > (self.width + other.width) / 2
         return not is_beside and abs(self.height - other.height) <= _LINE_HEIGHT
 

@@ -43,7 +43,7 @@ class Elpd(Estimates, Summarised):
         return records.to_json(self)
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Elpd":
+    def from_dict(cls, stored: Mapping[str, Any]) -> Elpd:
         """The result that `to_dict` gave, in this or any earlier version.
 
         Labels that JSON has no type for, such as dates, come back as text and still pair by value.
@@ -59,7 +59,7 @@ class Elpd(Estimates, Summarised):
         unit: str = "observation",
         method: str = "external",
         given: str = ALL_OTHERS,
-    ) -> "Elpd":
+    ) -> Elpd:
         """Wrap per-unit values from another tool, such as K-fold results, for `compare`.
 
         Parameters
@@ -97,7 +97,7 @@ class Elpd(Estimates, Summarised):
         """
         return to_arviz(self)
 
-    def refit(self, fn: Callable[[Any], Numbers], units: Labels | None = None) -> "Elpd":
+    def refit(self, fn: Callable[[Any], Numbers], units: Labels | None = None) -> Elpd:
         """A new result in which some units are scored from fits without them.
 
         Each refit gets a Pareto k of its own, for the tail of the likelihoods that it averages, and

@@ -22,7 +22,7 @@ class Fingerprint(NamedTuple):
     """A mean with irregular weights: the only one of the four that depends on the order."""
 
     @classmethod
-    def of(cls, observed: Floats) -> "Fingerprint":
+    def of(cls, observed: Floats) -> Fingerprint:
         values = np.where(np.isfinite(observed), observed, 0)
         size = np.abs(values).max() or 1.0  # Squares of huge values would overflow.
         scaled, n = values / size, len(values)
@@ -37,12 +37,12 @@ class Fingerprint(NamedTuple):
     def _is_close(self, first: float, second: float) -> bool:
         return abs(first - second) <= TOLERANCE * (abs(self.mean) + self.sd)
 
-    def has_same_values(self, other: "Fingerprint") -> bool:
+    def has_same_values(self, other: Fingerprint) -> bool:
         return (
             self._is_close(self.mean, other.mean)
             and self._is_close(self.sd, other.sd)
             and self._is_close(self.mean_deviation, other.mean_deviation)
         )
 
-    def has_same_order(self, other: "Fingerprint") -> bool:
+    def has_same_order(self, other: Fingerprint) -> bool:
         return self._is_close(self.trend, other.trend)

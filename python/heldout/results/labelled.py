@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._base.extras import is_data_array, is_pandas_frame, is_series, is_torch_tensor
 from .._base.text import listing
 from .._base.types import Array, Foreign
 from .labels import counts_from, label_array, shaped_labels
 from .layout import Axis, Layout
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _GENERATED_DIMENSION = re.compile(r"(.*_)?dim_\d+|__obs__")
 """The names that xarray, ArviZ and Bambi give a dimension for which the user gave no labels."""
@@ -26,7 +24,7 @@ class Labelled(NamedTuple):
     values: Array
     layout: Layout
 
-    def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype)
 
 

@@ -59,19 +59,19 @@ class Layout:
     """Each item's position on the grid, counted in C order. Stan's matrices need this."""
     names: Array | None = None
     """What to call each item, if not by the labels of its axes."""
-    parts: Mapping[str, "Layout"] = field(default_factory=dict)
+    parts: Mapping[str, Layout] = field(default_factory=dict)
     """If the items are those of several variables, one after another: each variable's own."""
 
     @classmethod
-    def of_shape(cls, shape: tuple[int, ...]) -> "Layout":
+    def of_shape(cls, shape: tuple[int, ...]) -> Layout:
         return cls(tuple(map(Axis, shape)))
 
     @classmethod
-    def of_labels(cls, labels: Array, name: str | None = None) -> "Layout":
+    def of_labels(cls, labels: Array, name: str | None = None) -> Layout:
         return cls((Axis(len(labels), name, labels),))
 
     @classmethod
-    def of_parts(cls, parts: Mapping[str, "Layout"]) -> "Layout":
+    def of_parts(cls, parts: Mapping[str, Layout]) -> Layout:
         return cls((Axis(sum(part.size for part in parts.values())),), parts=parts)
 
     @cached_property
@@ -141,7 +141,7 @@ class Layout:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Layout":
+    def from_record(cls, record: Mapping[str, Any]) -> Layout:
         axes = []
         for axis in record["axes"]:
             stored = axis.get("coordinates", {})

@@ -1,7 +1,7 @@
 """A result as strict JSON, and back."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from .labels import plain_values
 from .layout import restored_labels
 from .units import Units
 
-Result = TypeVar("Result", bound=Estimates)
 _DESCRIPTION = ("method", "n_draws", "r_eff_estimated", "joint_mcse")
 _NUMBERS = ("elpd_i", "p_i", "mcse_i", "pareto_k", "n_eff")
 _LABELS = ("fold_i", "fitted_at")
@@ -55,7 +54,7 @@ def to_json(result: Estimates) -> Json:
     return {"format_version": FORMAT_VERSION, **jsonable(record)}
 
 
-def from_json(cls: type[Result], stored: Mapping[str, Any]) -> Result:
+def from_json[Result: Estimates](cls: type[Result], stored: Mapping[str, Any]) -> Result:
     check_version(stored, "this result")
     try:
         record = dict(stored)
@@ -77,7 +76,7 @@ def _array(values: list[Any] | None, dtype: type) -> Array | None:
     return None if values is None else np.array(values, dtype)
 
 
-def _built(cls: type[Result], record: Json) -> Result:
+def _built[Result: Estimates](cls: type[Result], record: Json) -> Result:
     fields = {name: record[name] for name in _DESCRIPTION}
     fields |= {name: _array(record[name], float) for name in _NUMBERS}
     fields |= {name: restored_labels(record.get(name)) for name in _LABELS}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from .labels import as_list
 from .reliability import unless_none
 from .units import positions_of
 
-Result = TypeVar("Result", bound=Estimates)
 MAX_LIKELY_CHAINS = 64
 """Hardly anyone runs more chains than this, or keeps fewer draws."""
 _UNFINISHED = "_unfinished_refit"
@@ -30,7 +29,9 @@ class _Refit(NamedTuple):
     n_draws: int
 
 
-def refit(result: Result, fn: Callable[[Any], Numbers], units: Labels | None) -> Result:
+def refit[Result: Estimates](
+    result: Result, fn: Callable[[Any], Numbers], units: Labels | None
+) -> Result:
     if not callable(fn):
         raise TypeError(f"fn must be a function of a unit's label, got {type(fn).__name__}")
     chosen, sizes = _chosen(result, units), result.units.sizes
@@ -108,7 +109,7 @@ def _wrong_shape(shape: tuple[int, ...], n_members: int, name: str) -> ValueErro
     )
 
 
-def _with_refits(result: Result, refits: dict[int, _Refit]) -> Result:
+def _with_refits[Result: Estimates](result: Result, refits: dict[int, _Refit]) -> Result:
     if not refits:
         return replace(result)
     units, scores = list(refits), [refit.score for refit in refits.values()]

@@ -111,7 +111,7 @@ class Units(Versioned):
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Units":
+    def from_record(cls, record: Mapping[str, Any]) -> Units:
         """The units that `to_record` gave."""
         fingerprint = record.get("fingerprint")
         return cls(

@@ -44,7 +44,7 @@ class GroupEffects:
         """For new groups, in the order of the source's draws."""
         return selected(self.predictor(seed, self.first), self.draws)
 
-    def with_draws(self, order: Indices | None) -> "GroupEffects":
+    def with_draws(self, order: Indices | None) -> GroupEffects:
         """For a source that takes these of the draws."""
         if order is None:
             return self

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -27,11 +27,9 @@ class StanFit(Protocol):
     def column_names(self) -> tuple[str, ...]: ...
 
 
-DrawsLike: TypeAlias = (
-    Source | Numbers | Mapping[str, object] | StanFit | FilePath | Sequence[FilePath]
-)
+type DrawsLike = Source | Numbers | Mapping[str, object] | StanFit | FilePath | Sequence[FilePath]
 """An array, a frame, a dict, a Dataset or trace, a CmdStanPy fit, paths, or a `Source`."""
-ObservedLike: TypeAlias = Numbers | Mapping[str, object] | FilePath
+type ObservedLike = Numbers | Mapping[str, object] | FilePath
 """The values, or a trace, dict, frame or file that holds them."""
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .._base.text import listing
 
-VarName: TypeAlias = str | Sequence[str] | None
+type VarName = str | Sequence[str] | None
 FLAT = ""
 """The one section of an input that has none. A trace's sections are its groups."""
 

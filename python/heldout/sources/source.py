@@ -4,9 +4,10 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .. import _core
 from .._base.text import count
@@ -19,9 +20,6 @@ from .readers.concatenated import Concatenated
 from .readers.reader import Reader, selected
 from .roles import Request
 from .weights import Weights, weights_of
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 class HeldOut(NamedTuple):
@@ -44,7 +42,7 @@ class Source:
     holds every value in memory, as draws x observations.
     """
 
-    reopen: "Callable[[Request], Source] | None" = None
+    reopen: Callable[[Request], Source] | None = None
     """If it was chosen from an input with other variables: chooses again, for another argument."""
 
     def __init__(self, reader: Reader, description: Description) -> None:
@@ -82,7 +80,7 @@ class Source:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_draws:,} draws x {count(self.n_obs, 'column')}>"
 
-    def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a source cannot become an array without a copy")
         whole = np.empty((self.n_draws, self.n_obs), dtype or np.float64)

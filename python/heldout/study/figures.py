@@ -1,11 +1,9 @@
 """The report's figures, which all show the true model. Their captions are in the templates."""
 
-from __future__ import annotations
-
 import io
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Results: TypeAlias = dict[Cell, Replicates]
+type Results = dict[Cell, Replicates]
 
 _MARKERS = "osD^"  # Shapes tell the series apart where colours do not.
 _SERIES_SPACING = 0.16  # As a share of the distance between cells.

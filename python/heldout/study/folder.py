@@ -190,7 +190,7 @@ def _read_cell(file: Path) -> StoredCell | None:
         with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
         about = json.loads(arrays["about"].item())
-    except (FileNotFoundError, zipfile.BadZipFile, KeyError):
+    except FileNotFoundError, zipfile.BadZipFile, KeyError:
         return None
     check_version(about, str(file))
     replicates = Replicates(

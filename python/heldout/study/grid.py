@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ MAX_REPLICATES = 10**6  # A cell's results then take about 1 GB.
 MIN_DRAWS = 21  # With fewer, the tail is too short to fit.
 MAX_DRAWS = 200_000  # Each thread then takes about 80 MB.
 MAX_TAU = 100.0  # Already hundreds of times any treatment effect of the design.
-
-Level = TypeVar("Level", int, float, str)
 
 
 class Cell(NamedTuple):
@@ -74,7 +72,7 @@ class Plan:
         combinations = itertools.product(self.ipd_studies, self.tau, self.leverage)
         return [Cell(*levels) for levels in combinations]
 
-    def departures(self, other: "Plan | None" = None) -> list[str]:
+    def departures(self, other: Plan | None = None) -> list[str]:
         """How this differs from another plan; by default, from the registered one."""
         theirs = vars(other or Plan())
         return [
@@ -84,7 +82,7 @@ class Plan:
         ]
 
 
-def _levels(
+def _levels[Level: (int, float, str)](
     name: str, levels: Sequence[Level], check: Callable[[object], Level]
 ) -> tuple[Level, ...]:
     """A single level may be given bare."""

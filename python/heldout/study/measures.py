@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from .replicates import (
     Totals,
 )
 
-Value: TypeAlias = str | float
-Row: TypeAlias = dict[str, Value]
+type Value = str | float
+type Row = dict[str, Value]
 """A row of summary.csv or networks.csv, by column."""
 
 INTERVAL_MCSES = 2  # To each side of an estimate, which makes about a 95% interval.

@@ -5,8 +5,6 @@
 design, the rules or the results: each comes from here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING

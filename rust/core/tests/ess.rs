@@ -58,7 +58,7 @@ fn correlations(draws: &[f64], n_chains: usize) -> Vec<f64> {
 /// Geyer's estimate, from the pairs that start at least `spare_lags` before the end.
 fn plain_r_eff(draws: &[f64], n_chains: usize, spare_lags: usize) -> f64 {
     let rho = correlations(draws, n_chains);
-    let pairs: Vec<f64> = rho.chunks_exact(2).map(|pair| pair[0] + pair[1]).collect();
+    let pairs: Vec<f64> = rho.as_chunks::<2>().0.iter().map(|pair| pair[0] + pair[1]).collect();
     let is_kept = |at: &usize| pairs[*at] > 0.0 && 2 * at + spare_lags < rho.len();
     let n_kept = (0..).take_while(is_kept).count();
     let monotone = |at: usize| pairs[..=at].iter().copied().fold(f64::INFINITY, f64::min);

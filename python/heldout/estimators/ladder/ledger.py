@@ -66,7 +66,7 @@ class Ledger:
         self.method[unit], self.is_settled[unit] = method, found["is_trusted"]
         self.refit_draws[unit] = found["n_draws"] if method == "refit" else 0
 
-    def absorb(self, units: Indices | slice, part: "Ledger") -> None:
+    def absorb(self, units: Indices | slice, part: Ledger) -> None:
         """Takes over the entries of a ledger for some of the units."""
         for name in (*_PER_UNIT, "method", "refit_draws", "is_settled", "_is_in_total"):
             getattr(self, name)[units] = getattr(part, name)

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from ...models.posterior import Posterior
 
@@ -13,11 +13,10 @@ class Resumable(Protocol):
         """Adds to the exception what has been kept."""
 
 
-Work = TypeVar("Work", bound=Resumable)
-
-
 @contextmanager
-def resumed(posterior: Posterior, asked: object, start: Callable[[], Work]) -> Iterator[Work]:
+def resumed[Work: Resumable](
+    posterior: Posterior, asked: object, start: Callable[[], Work]
+) -> Iterator[Work]:
     """The work of an interrupted call that asked the same, or else what `start` gives."""
     key = pickle.dumps(asked)
     work: Work = posterior.unfinished.pop(key) if key in posterior.unfinished else start()

@@ -43,7 +43,7 @@ class Refit(NamedTuple):
     dependence: _core.Dependence
 
     @classmethod
-    def of_all(cls, posterior: Posterior, threads: int | None) -> "Refit":
+    def of_all(cls, posterior: Posterior, threads: int | None) -> Refit:
         """The user's own fit, to all the data."""
         draws = posterior.points.reshape(posterior.n_chains or 1, -1, posterior.points.shape[1])
         return cls(draws, posterior.density, False, posterior.dependence(threads))

@@ -1,7 +1,7 @@
 """A covariance or a precision, however it is given, a few draws at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,8 +24,8 @@ class SparseMatrix(Protocol):
     def tocsr(self) -> object: ...
 
 
-Matrix: TypeAlias = Numbers | SparseMatrix
-MatrixLike: TypeAlias = Matrix | Callable[[int], Matrix]
+type Matrix = Numbers | SparseMatrix
+type MatrixLike = Matrix | Callable[[int], Matrix]
 
 
 class Rows(NamedTuple):

@@ -39,8 +39,8 @@ def from_pymc(model: Foreign, trace: Foreign) -> Posterior:
     version = import_extra("pymc", "pymc").__version__
     if int(version.partition(".")[0]) < 6:
         raise ImportError(
-            f"from_pymc needs PyMC 6, and so Python 3.12, but this is PyMC {version}. Upgrade, or "
-            "call pm.compute_log_likelihood and pass the trace in place of the model"
+            f"from_pymc needs PyMC 6, but this is PyMC {version}. Upgrade, or call "
+            "pm.compute_log_likelihood and pass the trace in place of the model"
         )
     from .pymc import read_fit
 

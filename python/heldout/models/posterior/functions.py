@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import starmap
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,10 +13,10 @@ from ...results.labels import label_array
 from ...results.layout import Layout
 from .model import Density, OfPoints, Outcome, Slices
 
-OfDraws: TypeAlias = Callable[[Floats], Numbers]
-OfRows: TypeAlias = Callable[[Floats, Indices], Numbers]
-WeightedGradient: TypeAlias = Callable[[Floats, Floats], Numbers]
-Predictor: TypeAlias = Callable[[Floats, np.random.Generator], Numbers]
+type OfDraws = Callable[[Floats], Numbers]
+type OfRows = Callable[[Floats, Indices], Numbers]
+type WeightedGradient = Callable[[Floats, Floats], Numbers]
+type Predictor = Callable[[Floats, np.random.Generator], Numbers]
 NAME = "log_lik"
 
 

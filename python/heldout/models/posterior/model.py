@@ -5,7 +5,7 @@ A *point* is a vector of unconstrained parameters, and functions take points as 
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,8 +20,8 @@ MAX_BATCH = 1024
 _LARGEST_HEAP_BLOCK = 30 * 2**20
 """glibc's own limit is 32 MB."""
 
-OfPoints: TypeAlias = Callable[[Floats], Array]
-Slices: TypeAlias = Callable[[Indices, int | None], Array]
+type OfPoints = Callable[[Floats], Array]
+type Slices = Callable[[Indices, int | None], Array]
 """From positions along an axis of an outcome, and a number of threads: draws x that part of it."""
 
 
@@ -97,7 +97,7 @@ class Density:
         """Points x observations: a new value of each."""
         raise NotImplementedError
 
-    def for_units(self, unit_of: Indices, stage_of: Indices | None = None) -> "Density":
+    def for_units(self, unit_of: Indices, stage_of: Indices | None = None) -> Density:
         """The density in which each of these units is left out by dropping its terms.
 
         With a stage for each observation, a unit's terms are given the earlier stages alone, and

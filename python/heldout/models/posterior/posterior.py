@@ -103,7 +103,7 @@ class Posterior(Source):
         draws: Draws,
         var_name: VarName = None,
         cautions: tuple[str, ...] = (),
-    ) -> "Posterior":
+    ) -> Posterior:
         posterior = cls.__new__(cls)
         posterior._set_up(model, points, draws, var_name, cautions)
         return posterior
@@ -130,7 +130,7 @@ class Posterior(Source):
         super().__init__(reader, describe(model.outcomes, names, draws))
         self._add_cautions(cautions)
 
-    def reopen(self, request: Request) -> "Posterior":
+    def reopen(self, request: Request) -> Posterior:
         """With the outcomes that `request` names as the likelihood, and the others as given."""
         if request.role not in (LOG_LIK, UNDECIDED):
             raise TypeError(
@@ -150,12 +150,12 @@ class Posterior(Source):
             )
         return self._selections[names]
 
-    def with_draws(self, points: Floats, cautions: tuple[str, ...]) -> "Posterior":
+    def with_draws(self, points: Floats, cautions: tuple[str, ...]) -> Posterior:
         """The same model and likelihood, with other chains x draws x parameters."""
         flat, draws = points.reshape(-1, points.shape[-1]), Draws(points.shape[:-1])
         return self._of_model(self.model, flat, draws, self.description.variables, cautions)
 
-    def for_units(self, unit_of: Indices | None, stage_of: Indices | None = None) -> "Posterior":
+    def for_units(self, unit_of: Indices | None, stage_of: Indices | None = None) -> Posterior:
         """With terms that can be dropped for each of these units, which most models' can be."""
         if unit_of is None or self.density.is_additive:
             return self

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,11 @@ class _Contrast(NamedTuple):
     difference: float
     se: float
 
-    def reversed(self) -> "_Contrast":
+    def reversed(self) -> _Contrast:
         return _Contrast(self.row, self.baseline, self.treatment, -self.difference, self.se)
 
 
-_Pairs: TypeAlias = Mapping[tuple[str, str], _Contrast]
+type _Pairs = Mapping[tuple[str, str], _Contrast]
 """By treatment and baseline, in both directions."""
 
 

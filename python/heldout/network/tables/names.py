@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
 
 from ...sources.files.heading import Expected
 from ...sources.files.names import exact_key, key
 
-ColumnNames: TypeAlias = Mapping[str, str | Sequence[str]]
+type ColumnNames = Mapping[str, str | Sequence[str]]
 """For each role, the name of its column, or one name for each table."""
-_Usual: TypeAlias = dict[str, list[str]]
+type _Usual = dict[str, list[str]]
 """For each role, groups of names in order of preference. Two of one group are ambiguous."""
 
 _LABELS: _Usual = {

@@ -174,7 +174,7 @@ class _FrameReader(Reader):
         positions = self._positions[columns]
         block = self._frame.numbers(positions)
         if block.dtype.kind in "OUT":
-            block = np.column_stack(list(map(self._converted, positions, block.T)))
+            block = np.column_stack(list(map(self._converted, positions, block.T, strict=True)))
         return block[None]
 
     def _converted(self, position: int, values: Array) -> Array:

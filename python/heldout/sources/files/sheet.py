@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from .delimited import DelimitedFile, NumberColumn, read_text
 from .heading import Expected
 from .names import exact_key, key
 
-TableLike: TypeAlias = (
-    FilePath | SupportsArray | Mapping[str, Labels] | Sequence[Mapping[str, object]]
-)
+type TableLike = FilePath | SupportsArray | Mapping[str, Labels] | Sequence[Mapping[str, object]]
 """A path, a data frame, a dict of columns or a list of rows."""
 
 
@@ -140,7 +138,7 @@ class _MemorySheet(StorableSheet):
             is_worded_missing = isinstance(value, str) and _core.is_missing_number(value.strip())
             try:
                 numbers[row] = np.nan if is_worded_missing or is_missing(value) else float(value)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ValueError(
                     f'{self.place(row)}, column {column}: "{value}" is not a number'
                 ) from None

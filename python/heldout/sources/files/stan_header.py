@@ -29,7 +29,7 @@ class Header:
     columns: list[str]
 
     @classmethod
-    def read(cls, path: Path) -> "Header":
+    def read(cls, path: Path) -> Header:
         settings: dict[str, str] = {}
         output_file, columns = "", []
         with open_bytes(path) as file:
@@ -72,7 +72,7 @@ class Header:
             samples = int(settings.get("num_samples") or int(settings["iter"]) - warm_up)
             thin = int(settings.get("thin", 1))
             rows = Rows(math.ceil(warm_up / thin), math.ceil(samples / thin))
-        except (KeyError, ValueError, ZeroDivisionError):
+        except KeyError, ValueError, ZeroDivisionError:
             raise ValueError(
                 f"the comments of {self.path} do not give num_samples, num_warmup and thin"
             ) from None
@@ -84,7 +84,7 @@ class Header:
         )
         return rows if has_warm_up else rows._replace(warm_up=0)
 
-    def find_fit(self) -> "Header | None":
+    def find_fit(self) -> Header | None:
         """For the output of generate_quantities, the header of the fit that it was made from."""
         for path in self._places_of_fit():
             header = Header.read(path) if path.is_file() else None
@@ -92,7 +92,7 @@ class Header:
                 return header
         return None
 
-    def _could_come_from(self, fit: "Header") -> bool:
+    def _could_come_from(self, fit: Header) -> bool:
         """A later run may have overwritten the fit. CmdStan's times sort as text."""
         started, fit_started = (own.settings.get("start_datetime") for own in (self, fit))
         is_later = started is not None and fit_started is not None and fit_started > started

@@ -45,7 +45,7 @@ class DiskReader(Reader):
         self._draw_shape, self._column_shape = shape[:n_draw_axes], shape[n_draw_axes:]
         super().__init__(math.prod(self._draw_shape), math.prod(self._column_shape), name)
         self._read_box = read_box
-        lengths = tuple(map(min, chunks, shape)) if chunks else (1,) * len(shape)
+        lengths = tuple(map(min, chunks, shape, strict=True)) if chunks else (1,) * len(shape)
         self._draws_per_chunk = lengths[n_draw_axes - 1]
         self._chunk_width = _run_of_whole_chunks(self._column_shape, lengths[n_draw_axes:])
 

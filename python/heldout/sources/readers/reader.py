@@ -40,14 +40,14 @@ class Reader:
         """The number of columns per block that suits this reader."""
         return max(BLOCK_CELLS // self.n_draws, 1)
 
-    def by_unit(self, unit_of: Indices) -> "tuple[Reader, Indices]":
+    def by_unit(self, unit_of: Indices) -> tuple[Reader, Indices]:
         """What to read for units that are sets of columns, and the unit to add each column to.
 
         Only a reader whose columns do not add up, as with correlated noise, returns another.
         """
         return self, unit_of
 
-    def subset(self, columns: Indices) -> "Reader":
+    def subset(self, columns: Indices) -> Reader:
         """These ascending columns alone, for as little as they can cost."""
         return Selected(self, None, columns)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,8 @@ from ..fitted import discrete_refusal
 from ..marginal import Algebra
 from ..model import offsets
 
-Site: TypeAlias = dict[str, Any]
-Values: TypeAlias = Mapping[str, Foreign]
+type Site = dict[str, Any]
+type Values = Mapping[str, Foreign]
 _VECTORS = (dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT)
 _ALGEBRA = Algebra(
     jnp.linalg.cholesky, partial(solve_triangular, lower=True), jnp.diag, jnp.log, gammaln

@@ -37,7 +37,7 @@ fn adapting_mends_the_proposal_for_a_skewed_density() {
     assert_close(adapted.log_evidence, 0.0, SES * adapted.evidence_error());
     // The mean is digamma(1), which is minus Euler's constant.
     let summary = adapted.summary_of(adapted.points.values.col_as_slice(0));
-    assert_close(summary.mean, -0.577_215_665, SES * summary.mcse);
+    assert_close(summary.mean, -std::f64::consts::EULER_GAMMA, SES * summary.mcse);
 }
 
 #[test]
