@@ -82,6 +82,8 @@ CALLS = {
     "compare": lambda: [
         az.compare({"a": model(), "b": model(1.5)})[["elpd", "se", "dse"]].to_numpy(float)
     ],
+    "circular ess": lambda: [az.ess(model().posterior["mu"], method="mean", circular=True)],
+    "k at a given tail": lambda: [model().posterior["mu"].azstats.pareto_khat(prob=0.1)],
     "pit": lambda: [az.loo_pit(model())],
     "expectations": lambda: az.loo_expectations(model(), kind="var"),
     "means": lambda: az.loo_expectations(model()),

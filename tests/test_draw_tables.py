@@ -92,6 +92,7 @@ def test_files(tmp_path, name):
         PLAIN.assign(**{".log_weight": 0.0}),
         PLAIN.set_axis(["index", "sample", "draw", "chain"], axis=1),
         PLAIN.set_axis(["a", "a.1", "weight", "height"], axis=1),
+        PLAIN.set_axis(["dose 0.5", "dose 1.5", "dose 2", "dose 2.5"], axis=1),
         pl.from_pandas(PLAIN).with_row_index(),
         ELEMENTS.add_suffix(".").assign(mu=0.3),
         ELEMENTS.rename(columns=lambda name: name.replace(".", "_")).assign(mu=VALUES[:, 0]),
@@ -106,7 +107,7 @@ def test_files(tmp_path, name):
             attrs={"sample_dims": ["walker", "step"]},
         ),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_tables_in_memory(table):
     assert_identical(ho.loo(table), WANT)

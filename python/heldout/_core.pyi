@@ -84,7 +84,6 @@ __all__ = [
     "subsampled_total",
     "sum_and_se",
     "summarise",
-    "tail_efficiency",
     "thread_count",
     "to_link",
     "unidentified_coefficient",
@@ -198,7 +197,6 @@ def summarise(
     seed: int,
     threads: int | None,
 ) -> Summaries: ...
-def tail_efficiency(values: Floats) -> float | None: ...
 def right_tail_k(values: Floats, tail_len: int) -> float | None: ...
 def pit_uniformity(
     values: Floats, n_independent: int, resolution: float, threads: int | None

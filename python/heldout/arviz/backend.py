@@ -182,17 +182,19 @@ class Backend(BaseDataArray):  # type: ignore[misc]
         r_eff: Foreign = None,
         tail: str = "both",
         log_weights: bool = False,
+        **options: Foreign,
     ) -> Foreign:
         """`loo_expectations` calls this twice for each observation, on one vector of draws."""
-        is_plain = r_eff is None and not log_weights and tail in ("right", "both")
+        has_r_eff = isinstance(r_eff, int | float) and 0 < r_eff < math.inf
+        is_plain = has_r_eff and not (log_weights or options) and tail in ("right", "both")
         is_vector = isinstance(sample_dims, str) and da.dims == (sample_dims,) and not da.coords
         if is_plain and is_vector and isinstance(da.data, np.ndarray):
-            k = _khat(np.ascontiguousarray(da.data, float), tail)
+            k = _khat(np.ascontiguousarray(da.data, float), r_eff, tail)
             if k is not None:
                 # xarray's checks of a new array would take longer than the fit.
                 scalar = xarray.Variable((), np.array(k), fastpath=True)
                 return xarray.DataArray(scalar, {}, name="pareto_k", indexes={}, fastpath=True)
-        return super().pareto_khat(da, sample_dims, r_eff, tail, log_weights)
+        return super().pareto_khat(da, sample_dims, r_eff, tail, log_weights, **options)
 
     def ess(
         self,
@@ -201,13 +203,16 @@ class Backend(BaseDataArray):  # type: ignore[misc]
         method: str = "bulk",
         relative: bool = False,
         prob: Foreign = None,
+        **options: Foreign,
     ) -> Foreign:
         dims, threads = validate_dims(sample_dims), self._threads(da)
-        is_of_mean = method == "mean" and not relative and prob is None
+        is_of_mean = (
+            method == "mean" and not relative and prob is None and not any(options.values())
+        )
         is_ours = is_of_mean and _are_sample_dims(dims, da)
         if not (is_ours and kernels.has_ess(da.transpose(..., *dims))):
             return super().ess(
-                da, sample_dims=sample_dims, method=method, relative=relative, prob=prob
+                da, sample_dims=sample_dims, method=method, relative=relative, prob=prob, **options
             )
 
         def of_mean(draws: Array) -> Array:
@@ -229,10 +234,8 @@ def _host_tails(data: Foreign, dims: list[str], r_eff: Foreign) -> Tails | None:
     return Tails(float(r_eff), tail_len=min(host_tail_len(n_draws, float(r_eff)), n_draws - 1))
 
 
-def _khat(values: Array, tail: str) -> float | None:
+def _khat(values: Array, r_eff: float, tail: str) -> float | None:
     """None for the ties and short runs on which ArviZ has rules of its own."""
-    if (r_eff := _core.tail_efficiency(values)) is None:
-        return None
     tail_len = host_tail_len(len(values), r_eff)
     if tail_len > len(values) // 2:
         return None

@@ -52,7 +52,7 @@ def _compare() -> None:
                 *own.loo_pit(x, y, -log_lik, **weighting),
                 *own.loo_score(x, y, -log_lik, "scrps", **weighting),
                 *own.loo_expectation(x, -log_lik, "sd", **weighting),
-                own.pareto_khat(vector, "sample"),
+                own.pareto_khat(vector, "sample", r_eff=0.8),
             ]
             for own in (backend, host)
         )

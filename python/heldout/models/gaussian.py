@@ -70,12 +70,15 @@ class GaussianModel:
         prior_var: Numbers | None = None,
         prior_mean: Numbers = 0.0,
         prior_precision: Numbers | None = None,
-        noise_blocks: Iterable[tuple[Numbers, Numbers]] = (),
+        noise_blocks: Iterable[tuple[Numbers, Numbers]] | None = None,
         threads: int | None = None,
     ) -> None:
         rows, self._parameters = _axes(design, y)
         self.n_rows, self.n_parameters = rows.size, self._parameters.size
-        blocks = [_noise_block(at, *block, self.n_rows) for at, block in enumerate(noise_blocks)]
+        blocks = [
+            _noise_block(at, *block, self.n_rows)
+            for at, block in enumerate(() if noise_blocks is None else noise_blocks)
+        ]
         if noise_var is None and sum(len(members) for members, _ in blocks) < self.n_rows:
             raise TypeError("noise_var is needed, unless noise_blocks covers every row")
         if (prior_var is None) == (prior_precision is None):

@@ -131,12 +131,6 @@ thread_local! {
 }
 
 #[pyfunction]
-fn tail_efficiency(values: Input1<'_, f64>) -> PyResult<Option<f64>> {
-    let (values, level) = (values.as_slice()?, Runner::default().level);
-    Ok(KERNEL.with_borrow_mut(|kernel| kernel.tail_efficiency(level, values)))
-}
-
-#[pyfunction]
 fn right_tail_k(values: Input1<'_, f64>, tail_len: usize) -> PyResult<Option<f64>> {
     let (values, level) = (values.as_slice()?, Runner::default().level);
     Ok(KERNEL.with_borrow_mut(|kernel| kernel.right_tail_k(level, values, tail_len)))
@@ -193,6 +187,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(log_weights, module)?)?;
     module.add_function(wrap_pyfunction!(min_effective_draws, module)?)?;
     module.add_function(wrap_pyfunction!(right_tail_k, module)?)?;
-    module.add_function(wrap_pyfunction!(tail_efficiency, module)?)?;
     module.add_function(wrap_pyfunction!(relative_eff, module)?)
 }

@@ -41,7 +41,11 @@ def element(column: object) -> Element:
     name = str(column).strip()
     # The pattern is slow to fail, and a table may have a million columns.
     if ("[" in name or "." in name) and (found := _ELEMENT.fullmatch(name)):
-        return Element(found[1], found[2] if found[3] is None else found[3])
+        if found[3] is None:
+            return Element(found[1], found[2])
+        # R and Stan, which write an index after a point, put no space in a name like "dose 0.5".
+        if " " not in found[1]:
+            return Element(found[1], found[3])
     if found := _NUMBERED.fullmatch(name):
         return Element(found["variable"], found["index"])
     return Element(name, None)
