@@ -1,26 +1,25 @@
 //! The values that R's loo gave for the stored posteriors, with no Python between. These tests also
 //! run on other architectures, under emulation.
 
-use std::fs::File;
-
 use heldout_core::criteria::{Options, Scorer, Scores};
 use heldout_core::psis::{REff, TailRule};
 use heldout_core::{Matrix, Runner, internal};
 use ndarray::{Array3, ArrayViewD};
-use ndarray_npy::NpzReader;
 use serde_json::Value;
 
 const MODELS: [&str; 3] = ["flat", "slope", "narrow"];
+const SHAPE: [usize; 3] = [4, 250, 12];
 
-fn stored(name: &str) -> File {
-    File::open(format!("{}/../../tests/data/r_loo/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+fn stored(name: &str) -> Vec<u8> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data/r_loo");
+    std::fs::read(format!("{folder}/{name}")).unwrap()
 }
 
 /// Chains x draws x observations.
 fn log_lik(model: &str) -> Array3<f64> {
-    let mut archive = NpzReader::new(stored(&format!("{model}.npz"))).unwrap();
-    let values: Array3<f32> = archive.by_name("log_lik").unwrap();
-    values.mapv(f64::from)
+    let bytes = stored(&format!("{model}.f32"));
+    let values = bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value).into());
+    Array3::from_shape_vec(SHAPE, values.collect()).unwrap()
 }
 
 fn score(runner: &Runner, log_lik: ArrayViewD<f64>, r_eff: REff) -> Scores {
@@ -44,7 +43,7 @@ fn assert_matches(got: &[f64], want: &Value) {
 
 #[test]
 fn every_level_gives_the_values_of_r() {
-    let values: Value = serde_json::from_reader(stored("values.json")).unwrap();
+    let values: Value = serde_json::from_slice(&stored("values.json")).unwrap();
     for (_, level) in internal::levels::available_levels() {
         let runner = Runner::new(level, None);
         for model in MODELS {

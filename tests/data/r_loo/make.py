@@ -43,6 +43,7 @@ with tempfile.TemporaryDirectory() as folder:
     for name, arrays in models.items():
         kept = arrays if name == "slope" else {"log_lik": arrays["log_lik"]}
         np.savez_compressed(HERE / f"{name}.npz", **kept, group=np.arange(N_OBS) % 4)
+        arrays["log_lik"].astype("<f4").tofile(HERE / f"{name}.f32")  # For the core's tests.
         for variable, values in arrays.items():
             # R fills iterations x chains x observations with the first index fastest.
             values.transpose(2, 0, 1).astype(float).tofile(f"{folder}/{name}_{variable}")
