@@ -77,18 +77,18 @@ def machine() -> str:
 
 
 def write_page(speeds: dict[str, list[Speed]], memory: list[Memory]) -> None:
-    """Sections that were not run keep their rows."""
+    """Sections that were not run keep their rows, and the machine that those were measured on."""
     method, _, written = PAGE.read_text().partition(MARKER)
     old = {
-        title: table.splitlines()[2:]
-        for title, table in re.findall(r"^## (.*)\n\n((?:\|.*\n)+)", written, re.MULTILINE)
+        title: body.strip().splitlines()
+        for title, body in re.findall(r"^## (.*)\n((?:(?!## ).*\n)+)", written, re.MULTILINE)
     }
-    lines = [MARKER, "", machine(), "", "![Speed against the peers](images/benchmarks.png)"]
+    lines = [MARKER, "", "![Speed against the peers](images/benchmarks.png)"]
+    header = ["| Job | heldout | Peer | Its time | Ratio |", "|:--|--:|:--|--:|--:|"]
     for name, title in SECTIONS.items():
-        header = ["| Job | heldout | Peer | Its time | Ratio |", "|:--|--:|:--|--:|--:|"]
-        rows = map(line, speeds[name]) if name in speeds else old.get(title, [])
-        lines += ["", f"## {title}", "", *header, *rows]
-    kept = [] if len(speeds) == len(SECTIONS) else old["Memory"]
+        body = [machine(), "", *header, *map(line, speeds[name])] if name in speeds else old[title]
+        lines += ["", f"## {title}", "", *body]
+    kept = [] if len(speeds) == len(SECTIONS) else old["Memory"][2:]
     by_job = {own.split(" | ")[0]: own for own in [*kept, *map(line, memory)]}
     lines += ["", "## Memory", "", "| Job | Resident memory |", "|:--|--:|", *by_job.values(), ""]
     PAGE.write_text(method + "\n".join(lines))

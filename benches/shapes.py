@@ -83,6 +83,7 @@ def run() -> Iterator[Speed | Memory]:
 
     yield alone("4000 x 2003, the usual values", partial(heldout.loo, usual))
     distributions = {
+        "ten times as spread": 10 * usual,
         "tied": usual.round(1),
         "two-valued": -1.0 * (usual < np.median(usual, axis=0)),
         "ascending": np.sort(usual, axis=0),
