@@ -25,7 +25,8 @@ SECTIONS = {
     "gaussian": "Exact solver and study",
     "integrated": "Integrated likelihoods",
     "networks": "Networks",
-    "sources": "ArviZ backend, files and commands",
+    "backend": "ArviZ backend and Dask",
+    "sources": "Files and commands",
 }
 PAGE, MARKER = ROOT / "docs" / "benchmarks.md", "<!-- Written by benches/run.py from here on. -->"
 
