@@ -22,7 +22,7 @@ PRELUDE = (
 
 def test_import_loads_numpy_alone_and_calls_print_nothing():
     code = (
-        "import sys, numpy.typing; before = set(sys.modules); import heldout; "
+        "import sys, numpy; before = set(sys.modules); import heldout; "
         "heldout.loo(numpy.zeros((50, 3)))\n"
     )
     code += (

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._base.arguments import one_of
 from .._base.formats import Versioned, fields_as_json, public
@@ -62,7 +61,9 @@ class Expectation(Weighted):
     value: Floats
     """One per column; for a sequence of `probs`, probabilities x columns."""
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+    def __array__(
+        self, dtype: np.typing.DTypeLike | None = None, copy: bool | None = None
+    ) -> Array:
         return np.array(self.value, dtype)
 
     def summary_parts(self) -> list[Part]:

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._base.extras import is_data_array, is_pandas_frame, is_series, is_torch_tensor
 from .._base.text import listing
@@ -24,7 +23,9 @@ class Labelled(NamedTuple):
     values: Array
     layout: Layout
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+    def __array__(
+        self, dtype: np.typing.DTypeLike | None = None, copy: bool | None = None
+    ) -> Array:
         return np.array(self.values, dtype)
 
 

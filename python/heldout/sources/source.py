@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .. import _core
 from .._base.text import count
@@ -80,7 +79,9 @@ class Source:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_draws:,} draws x {count(self.n_obs, 'column')}>"
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+    def __array__(
+        self, dtype: np.typing.DTypeLike | None = None, copy: bool | None = None
+    ) -> Array:
         if copy is False:
             raise ValueError("a source cannot become an array without a copy")
         whole = np.empty((self.n_draws, self.n_obs), dtype or np.float64)
